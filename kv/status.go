@@ -1,0 +1,35 @@
+package kv
+
+// Status is one member's view of the cluster. Without a quorum it still holds
+// whatever that member can reach.
+type Status struct {
+	StoreID string
+	// Timeline is the LSN at which the store was created or last restored.
+	Timeline  uint64
+	LSN, Term uint64
+	// Leader is the leader's name, or empty if there is none.
+	Leader  string
+	Members []Member
+}
+
+// Role is a member's part in the Raft group.
+type Role string
+
+// The roles of members. A learner holds all data and has no vote.
+const (
+	RoleLeader  Role = "leader"
+	RoleVoter   Role = "voter"
+	RoleLearner Role = "learner"
+)
+
+// Member is one node of the cluster.
+type Member struct {
+	// ID lives in the node's directory. Name is a label.
+	ID, Name             string
+	Role                 Role
+	PeerAddr, ClientAddr string
+	// Healthy members answered and know a leader. Problem says why one is not.
+	Healthy bool
+	Problem string
+	LSN     uint64
+}
