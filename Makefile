@@ -1,0 +1,65 @@
+export CGO_ENABLED := 0
+
+# Flags for the benchmark, as in: make bench BENCH=-help
+BENCH ?=
+
+MODULES := . integration/bench
+
+# Tools stay out of go.mod. Each is installed in a directory that is named after
+# its version, so changing a pin installs it again.
+GOLANGCI_LINT      := bin/tools/v2.15.0/golangci-lint
+BUF                := bin/tools/v1.75.0/buf
+PROTOC_GEN_GO      := bin/tools/v1.36.12/protoc-gen-go
+PROTOC_GEN_GO_GRPC := bin/tools/v1.6.2/protoc-gen-go-grpc
+
+GENERATORS := $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_GEN_GO_GRPC)):$$PATH" \
+	$(BUF) generate --template .buf.gen.yaml
+
+.PHONY: build test race lint lint-format lint-code lint-generated generate demo bench
+
+build:
+	go build -o bin/rangestore ./cmd/rangestore
+
+test:
+	go test ./...
+
+# The race detector is the one thing that needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race -timeout 15m ./...
+
+demo: build
+	@go run ./integration/demo -rangestore bin/rangestore
+
+bench: build
+	cd integration/bench && go run . -rangestore "$(CURDIR)/bin/rangestore" $(BENCH)
+
+generate: $(GENERATORS)
+	$(GENERATE)
+
+lint: lint-format lint-generated lint-code
+
+lint-format:
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files; exit 1; }
+
+lint-code: $(GOLANGCI_LINT)
+	@for module in $(MODULES); do \
+		echo "go vet and golangci-lint in $$module"; \
+		(cd $$module && go vet ./... && "$(CURDIR)/$(GOLANGCI_LINT)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
+	done
+
+# Generates into a scratch directory and compares both ways, which also finds a
+# generated file whose source is gone.
+lint-generated: $(GENERATORS)
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
+	$(GENERATE) --output "$$fresh" && \
+	for file in $$(find . -name '*.pb.go'; cd "$$fresh" && find . -name '*.pb.go'); do \
+		cmp -s "$$file" "$$fresh/$$file" || { echo "$$file is stale: run make generate, or delete it if its source is gone"; exit 1; }; \
+	done
+
+$(GOLANGCI_LINT):      PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(BUF):                PACKAGE := github.com/bufbuild/buf/cmd/buf
+$(PROTOC_GEN_GO):      PACKAGE := google.golang.org/protobuf/cmd/protoc-gen-go
+$(PROTOC_GEN_GO_GRPC): PACKAGE := google.golang.org/grpc/cmd/protoc-gen-go-grpc
+$(GOLANGCI_LINT) $(GENERATORS):
+	GOBIN="$(CURDIR)/$(@D)" go install $(PACKAGE)@$(notdir $(@D))
