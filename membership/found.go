@@ -1,0 +1,169 @@
+package membership
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	firstTimeline = 1
+	// guestPatience is how long a node listens for an existing cluster before it
+	// founds one with guests. Members survey at least once in that time.
+	guestPatience = memberInterval + surveyTimeout
+)
+
+// course is what a node without a store does next: one field is set.
+type course struct {
+	adopt lineage
+	// founders are the first voters of a store that this node is to found.
+	founders []card
+	wait     error
+}
+
+// chooseCourse is the rule by which nodes form one cluster and never two.
+//
+// A node's circle is itself and the nodes at its join addresses. A store is
+// founded by the lowest id of a circle, once all in it have answered, have no
+// store, and show that same circle. The founder must have shown the circle since
+// before it asked. So of two would-be founders with different circles, each in
+// the other's, the later to publish sees the other disagree. Taking the first
+// Expect nodes to be heard of would be simpler, and lets twice as many found twice.
+//
+// A circle smaller than Expect is filled up with guests: visitors whose join
+// addresses lead to exactly that circle. Only then does a visitor's word count,
+// so a stranger that calls cannot draw a complete circle into its own store.
+func chooseCourse(s survey, visitors []card, age time.Duration) course {
+	if stores := countStores(slices.Collect(maps.Values(s.seeds))); len(stores) > 0 {
+		return chooseStore(stores, len(s.seeds)+len(s.silent))
+	}
+	if len(s.silent) > 0 {
+		return course{wait: s.silent[0]}
+	}
+	expect, circle := s.own.Expect, s.circle()
+	if expect == 0 {
+		return waiting("no join address leads to a cluster, and founding one needs an expected number of voters")
+	}
+	var guests []card
+	if len(circle) < expect {
+		guests = guestsOf(circle, visitors)
+	}
+	if stores := countStores(guests); len(stores) > 0 {
+		return chooseStore(stores, len(guests))
+	}
+
+	var founders []card
+	for _, id := range circle {
+		c := s.seeds[id]
+		if id == s.own.ID {
+			c = s.own
+		}
+		if c.Expect != expect {
+			return waiting("%s expects %d voters, and this node %d", c.Name, c.Expect, expect)
+		}
+		if c.Circle != digest(circle) {
+			return waiting("%s does not yet see the same nodes at its join addresses", c.Name)
+		}
+		founders = append(founders, c)
+	}
+	founders = append(founders, slices.DeleteFunc(guests, func(c card) bool { return c.Expect != expect })...)
+	switch {
+	case circle[0] != s.own.ID:
+		return waiting("%s is the one to found the cluster, with %d voters", founders[0].Name, expect)
+	case len(founders) < expect:
+		return waiting("only %d of the %d expected nodes are there", len(founders), expect)
+	case len(circle) < expect && age < guestPatience:
+		return waiting("listening for members of an existing cluster")
+	}
+	return course{founders: founders[:expect]}
+}
+
+func waiting(format string, args ...any) course { return course{wait: fmt.Errorf(format, args...)} }
+
+// guestsOf returns the visitors that would join circle, in the order of their ids.
+func guestsOf(circle []string, visitors []card) []card {
+	guests := slices.DeleteFunc(slices.Clone(visitors), func(c card) bool {
+		return slices.Contains(circle, c.ID) || c.Circle != digest(union(circle, c.ID))
+	})
+	slices.SortFunc(guests, func(a, b card) int { return strings.Compare(a.ID, b.ID) })
+	return guests
+}
+
+func countStores(cards []card) map[lineage]int {
+	stores := map[lineage]int{}
+	for _, c := range cards {
+		if c.hasStore() {
+			stores[c.lineage]++
+		}
+	}
+	return stores
+}
+
+// chooseStore adopts the only store found, or else that of most of the nodes asked.
+func chooseStore(stores map[lineage]int, asked int) course {
+	for l, n := range stores {
+		if len(stores) == 1 || 2*n > asked {
+			return course{adopt: l}
+		}
+	}
+	return course{wait: errors.New("the join addresses lead to several different stores")}
+}
+
+// seek acts on the survey of a node without a store.
+func (a *Agent) seek(s survey) error {
+	visitors := a.desk.recentVisitors()
+	c := chooseCourse(s, visitors, time.Since(a.started))
+	if c.wait != nil {
+		a.waitFor(c.wait)
+		return nil
+	}
+	peers := c.founders
+	if c.founders != nil {
+		ids := make([]string, len(c.founders))
+		for i, f := range c.founders {
+			ids[i] = f.ID
+		}
+		if err := a.found(ids); err != nil {
+			return err
+		}
+	} else {
+		if err := a.cfg.Directory.Enter(c.adopt.Store, c.adopt.Timeline, nil); err != nil {
+			return err
+		}
+		a.cfg.Logger.Info("joining a cluster", "store", c.adopt.Store)
+		s.others = visitors
+		peers = s.members(c.adopt)
+	}
+	for _, p := range peers {
+		remember(a.cfg, p.ID, p.profile)
+	}
+	a.settled = true
+	a.place()
+	return nil
+}
+
+// found makes a new store. The directory records the decision first, so that
+// resumeFounding can finish it after a crash.
+func (a *Agent) found(voters []string) error {
+	store := strings.ToLower(rand.Text())
+	if err := a.cfg.Directory.Enter(store, firstTimeline, voters); err != nil {
+		return err
+	}
+	a.cfg.Logger.Info("founding a cluster", "store", store, "voters", len(voters))
+	return a.cfg.Group.Bootstrap(voters)
+}
+
+// resumeFounding does the part of founding that needs no other node.
+func (a *Agent) resumeFounding() error {
+	if voters := a.cfg.Directory.Founders(); voters != nil {
+		return a.cfg.Group.Bootstrap(voters)
+	}
+	if store, _ := a.cfg.Directory.Store(); store == "" && len(a.cfg.Join) == 0 {
+		return a.found([]string{a.cfg.ID})
+	}
+	return nil
+}

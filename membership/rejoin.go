@@ -1,0 +1,64 @@
+package membership
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rangestore/rangestore/kv"
+)
+
+// rejoin acts on the survey of a member. It brings every peer that answered back
+// into gossip, which by itself never heals a long partition.
+func (a *Agent) rejoin(s survey) error {
+	// Only a node that has not yet worked since it started can be misplaced.
+	if a.isPlaced() && (a.cfg.Group.IsLeader() || len(a.gossip.alive()) > 0) {
+		a.settled = true
+	}
+	if !a.settled {
+		if err := misplaced(s, len(a.cfg.Directory.Addresses())); err != nil {
+			return err
+		}
+	}
+	a.place()
+	a.reportStrangers(s)
+	for _, c := range s.members(s.own.lineage) {
+		a.settled = true
+		remember(a.cfg, c.ID, c.profile)
+		a.gossip.meet(c.ID)
+	}
+	return nil
+}
+
+// misplaced returns an error if a member's join addresses show that its
+// directory is of another cluster: none leads to a peer, and most lead to one
+// other store. A stranger on one lost address is not enough to keep a member from
+// starting, unless the member has never had a peer for that address to stand for.
+func misplaced(s survey, knownPeers int) error {
+	seeds := slices.DeleteFunc(slices.Collect(maps.Values(s.seeds)), func(c card) bool { return c.ID == s.own.ID })
+	stores := countStores(seeds)
+	if stores[s.own.lineage] > 0 {
+		return nil
+	}
+	for other, n := range stores {
+		if knownPeers == 0 || 2*n > len(s.seeds)+len(s.silent) {
+			return fmt.Errorf("%w: this node's directory belongs to %s, but its join addresses lead to another cluster, %s",
+				kv.ErrWrongStore, s.own.lineage, other)
+		}
+	}
+	return nil
+}
+
+// reportStrangers warns of each node of another store that is new at a join address.
+func (a *Agent) reportStrangers(s survey) {
+	strangers := map[string]bool{}
+	for id, c := range s.seeds {
+		if !c.hasStore() || c.lineage == s.own.lineage {
+			continue
+		}
+		if strangers[id] = true; !a.strangers[id] {
+			a.cfg.Logger.Warn("ignoring a node of another store at a join address", "addr", c.Addr, "store", c.Store, "timeline", c.Timeline)
+		}
+	}
+	a.strangers = strangers
+}
