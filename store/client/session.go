@@ -171,8 +171,7 @@ func (s *Session) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), min(s.ttl, closeTimeout))
 	defer cancel()
-	end := &kvpb.EndSession{Session: uint64(s.id)}
-	return s.client.command(ctx, &kvpb.Request{Op: &kvpb.Request_EndSession{EndSession: end}})
+	return s.client.EndSession(ctx, s.id)
 }
 
 // Abandon stops renewing the session without ending it, so that it expires
@@ -181,6 +180,13 @@ func (s *Session) Close() error {
 func (s *Session) Abandon() {
 	s.letGo.Store(true)
 	s.stopRenewing()
+}
+
+// EndSession ends any session, with its leases and keys. One that has ended
+// already is no error. A [Session] of this process is ended by its Close.
+func (c *Client) EndSession(ctx context.Context, id kv.SessionID) error {
+	end := &kvpb.EndSession{Session: uint64(id)}
+	return c.command(ctx, &kvpb.Request{Op: &kvpb.Request_EndSession{EndSession: end}})
 }
 
 // Sessions returns the store's sessions in the order of their ids.
