@@ -1,0 +1,64 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
+	"github.com/rangestore/rangestore/rangefollow"
+)
+
+// Follow yields what happens to span: each transaction once, whole and in LSN
+// order, with marks in between. Where history is gone it yields a reset and
+// images instead. The stream waits for the loop's body, however slow.
+//
+// Follow moves from member to member by itself, and waits out any outage. It
+// ends, with an error, only when ctx does or for a reason that
+// [rangefollow.Follower.Run] names. To go on later, pass the Cursor of the last
+// event as opts.From.
+func (c *Client) Follow(ctx context.Context, span kv.Span, opts rangefollow.Options) iter.Seq2[rangefollow.Event, error] {
+	if opts.Logger == nil {
+		opts.Logger = c.members.log
+	}
+	return func(yield func(rangefollow.Event, error) bool) {
+		follower, err := rangefollow.NewFollower(c, span, opts)
+		if err == nil {
+			err = follower.Run(ctx, rangefollow.SinkFunc(func(events []rangefollow.Event) error {
+				for _, event := range events {
+					if !yield(event, nil) {
+						return errLeftLoop
+					}
+				}
+				return nil
+			}))
+		}
+		if !errors.Is(err, errLeftLoop) {
+			yield(rangefollow.Event{}, err)
+		}
+	}
+}
+
+var errLeftLoop = errors.New("the caller left its loop")
+
+// Exchange runs one follow stream on one member, and makes the Client a
+// [rangefollow.Source]. Programs use [Client.Follow] or a replica instead.
+func (c *Client) Exchange(ctx context.Context, req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, receive func(*kvpb.FollowBatch) error) error {
+	// A follower ends ctx to leave a silent member, which must then be blamed.
+	// Handed that ctx, stream would take it for a caller that lost interest.
+	return c.stream(context.WithoutCancel(ctx), func(open context.Context, b backend.Backend) error {
+		streamCtx, cancel := within(ctx, open)
+		defer cancel()
+		err := b.Follow(streamCtx, req, acks, receive)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, kv.ErrDamaged):
+			return fmt.Errorf("%w: %w", kv.ErrUnavailable, err) // another member's copy may be sound
+		}
+		return err
+	})
+}
