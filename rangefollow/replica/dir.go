@@ -59,12 +59,9 @@ func openDirectory(path string, readOnly bool) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	fresh, err := survey(path)
+	fresh, err := survey(path, readOnly)
 	if err != nil {
 		return nil, err
-	}
-	if fresh && readOnly {
-		return nil, fmt.Errorf("%w: it is empty, and holds no replica", kv.ErrWrongStore)
 	}
 
 	d := &directory{path: path}
@@ -77,12 +74,15 @@ func openDirectory(path string, readOnly bool) (*directory, error) {
 	if err := d.openLabel(fresh, readOnly); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
+	if readOnly && d.commits == 0 {
+		return nil, errors.Join(ErrNotReady, d.close())
+	}
 	return d, nil
 }
 
 // survey reports whether path has yet to hold a database, and refuses it if it
 // is not a replica's.
-func survey(path string) (fresh bool, err error) {
+func survey(path string, readOnly bool) (fresh bool, err error) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return false, err
@@ -94,6 +94,8 @@ func survey(path string) (fresh bool, err error) {
 		}
 	}
 	switch {
+	case len(names) == 0 && readOnly:
+		return false, fmt.Errorf("%w: it is empty, and holds no replica", kv.ErrWrongStore)
 	case len(names) == 0:
 		return true, nil
 	case slices.Contains(names, labelName):
@@ -121,6 +123,9 @@ func (d *directory) openLabel(fresh, readOnly bool) (err error) {
 	if !fresh || len(text) > 0 {
 		d.commits, err = decodeLabel(text)
 		return err
+	}
+	if readOnly {
+		return nil
 	}
 	if err := d.count(0); err != nil {
 		return err

@@ -75,8 +75,6 @@ func (d *disk) prepare(span *kv.Span) (contents, error) {
 	}
 	var err error
 	switch {
-	case d.commits == 0 && span == nil:
-		err = ErrNotReady
 	case d.commits == 0:
 		held.span = *span
 		held.snapshot, err = d.create(*span)
@@ -176,7 +174,8 @@ func (c *smallChanges) Commit() error {
 }
 
 type diskBatch struct {
-	disk    *disk
+	disk *disk
+	// changes is nil once commit has taken it over.
 	changes changes
 	buffer  []byte
 }
@@ -187,7 +186,13 @@ func (b *diskBatch) put(item kv.Item) error {
 }
 
 func (b *diskBatch) delete(key []byte) error { return b.changes.Delete(itemKey(key)) }
-func (b *diskBatch) close() error            { return b.changes.Close() }
+
+func (b *diskBatch) close() error {
+	if b.changes == nil {
+		return nil
+	}
+	return b.changes.Close()
+}
 
 func (b *diskBatch) commit(s state, moves moves) (snapshot, error) {
 	d := b.disk
@@ -195,8 +200,9 @@ func (b *diskBatch) commit(s state, moves moves) (snapshot, error) {
 		return nil, err
 	}
 	// When its log cannot be written, Pebble never returns from the commit.
-	done := make(chan error, 1)
-	go func() { done <- b.changes.Commit() }()
+	changes, done := b.changes, make(chan error, 1)
+	b.changes = nil
+	go func() { done <- errors.Join(changes.Commit(), changes.Close()) }()
 	select {
 	case err := <-done:
 		if err != nil {

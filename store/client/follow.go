@@ -56,8 +56,8 @@ func (c *Client) Exchange(ctx context.Context, req *kvpb.FollowRequest, acks <-c
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, kv.ErrDamaged):
-			return fmt.Errorf("%w: %w", kv.ErrUnavailable, err) // another member's copy may be sound
+		case errors.Is(err, kv.ErrDamaged), errors.Is(err, kv.ErrOutcomeUnknown):
+			return fmt.Errorf("%w: %w", kv.ErrUnavailable, err) // another member may be sound
 		}
 		return err
 	})
