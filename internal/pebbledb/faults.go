@@ -44,6 +44,9 @@ func newFaults(log hclog.Logger) *faults {
 // Failed is closed when the database has met damage or a fatal error.
 func (f *faults) Failed() <-chan struct{} { return f.failed.Done() }
 
+// Fail makes every later use of the database return err.
+func (f *faults) Fail(err error) { f.fail(err) }
+
 // Err says why the database failed, or is nil.
 func (f *faults) Err() error {
 	if f.failed.Err() == nil {

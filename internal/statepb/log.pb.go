@@ -28,7 +28,7 @@ type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's clock.
 	TimeUnixMicro int64 `protobuf:"varint,1,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
-	// Set on a leader's first entry. The first one ever names the store.
+	// Names the store, if it has no name yet.
 	StoreId       string          `protobuf:"bytes,2,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
 	Trims         []*Trim         `protobuf:"bytes,3,rep,name=trims,proto3" json:"trims,omitempty"`
 	Recounts      []*Recount      `protobuf:"bytes,4,rep,name=recounts,proto3" json:"recounts,omitempty"`

@@ -1,0 +1,125 @@
+package fsm
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/kv"
+)
+
+// batch is the state while commands change it, up to the next commit. Memory
+// changes at once; descriptors, which many commands touch, are written once at
+// the end. Like a read, a write that fails leaves its error in reader.
+type batch struct {
+	*state
+	writes *pebble.Batch
+	reader *reader // sees writes
+	term   uint64
+
+	// size counts what commands wrote. It decides where an entry is cut, so it
+	// must not depend on anything that differs between members.
+	size int64
+
+	editedRanges   map[uint64]struct{}
+	editedSessions map[uint64]struct{}
+	renewals       []Renewal
+
+	key, value []byte // scratch
+}
+
+func newBatch(s *state, db *pebble.DB) *batch {
+	writes := db.NewIndexedBatch()
+	return &batch{
+		state: s, writes: writes, reader: &reader{source: writes},
+		editedRanges: map[uint64]struct{}{}, editedSessions: map[uint64]struct{}{},
+	}
+}
+
+// genesis writes a new store: LSN 1, with one range of users' keys and one of
+// reserved keys. It is the same on every member, so it needs no log entry.
+func (b *batch) genesis() error {
+	b.meta.Version, b.meta.Timeline, b.meta.Lsn = formatVersion, 1, 1
+	for _, span := range []kv.Span{{End: []byte(kv.Reserved)}, {Start: []byte(kv.Reserved)}} {
+		b.meta.LastRange++
+		b.addRange(&statepb.Range{Id: b.meta.LastRange, Start: span.Start, End: span.End, Lsn: 1, Epoch: 1, CreatedLsn: 1})
+	}
+	return b.commit()
+}
+
+func (b *batch) set(key, value []byte) {
+	b.reader.fail(b.writes.Set(key, value, nil))
+	b.reader.stale = true
+}
+
+func (b *batch) delete(key []byte) {
+	b.reader.fail(b.writes.Delete(key, nil))
+	b.reader.stale = true
+}
+
+func (b *batch) store(key []byte, message proto.Message) {
+	var err error
+	b.value, err = proto.MarshalOptions{}.MarshalAppend(b.value[:0], message)
+	b.reader.fail(err)
+	b.set(key, b.value)
+}
+
+func (b *batch) addRange(r *statepb.Range) {
+	b.ranges.byID.Set(r.Id, r)
+	b.ranges.byStart.Set(string(r.Start), r.Id)
+	b.editedRanges[r.Id] = struct{}{}
+}
+
+// editRange returns a descriptor that no view shares.
+func (b *batch) editRange(id uint64) *statepb.Range {
+	r := b.ranges.get(id)
+	if _, edited := b.editedRanges[id]; !edited {
+		r = proto.CloneOf(r)
+		b.ranges.byID.Set(id, r)
+		b.editedRanges[id] = struct{}{}
+	}
+	return r
+}
+
+func (b *batch) editSession(id uint64) *statepb.Session {
+	b.editedSessions[id] = struct{}{}
+	return b.sessions[id]
+}
+
+// changedSpans returns the spans of the live ranges that were edited.
+func (b *batch) changedSpans() []kv.Span {
+	spans := make([]kv.Span, 0, len(b.editedRanges))
+	for id := range b.editedRanges {
+		if r := b.ranges.get(id); r != nil && !retired(r) {
+			spans = append(spans, spanOf(r))
+		}
+	}
+	return spans
+}
+
+func (b *batch) commit() error {
+	for id := range b.editedRanges {
+		if r := b.ranges.get(id); r != nil {
+			b.store(stateKey(spaceRanges, id), r)
+		} else {
+			b.delete(stateKey(spaceRanges, id))
+		}
+	}
+	for id := range b.editedSessions {
+		if session := b.sessions[id]; session != nil {
+			b.store(stateKey(spaceSessions, id), session)
+		} else {
+			b.delete(stateKey(spaceSessions, id))
+		}
+	}
+	b.memory.write(b)
+	b.store(stateKey(spaceMeta), b.meta)
+
+	err := b.reader.close()
+	if err == nil {
+		err = b.writes.Commit(pebble.NoSync)
+	}
+	return errors.Join(err, b.writes.Close())
+}

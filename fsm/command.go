@@ -1,0 +1,80 @@
+package fsm
+
+import (
+	"fmt"
+
+	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
+)
+
+// answer gives a request its one answer: the remembered one if there is one.
+func (b *batch) answer(req *kvpb.Request) *kvpb.Response {
+	if req.Client == 0 {
+		return b.execute(req)
+	}
+	c := b.memory.use(req, b.meta)
+	if c == nil {
+		return backend.Failure(backend.ErrForgotten)
+	}
+	if resp := c.recall(req.Sequence, b.reader); resp != nil {
+		return resp
+	}
+	resp := b.execute(req)
+	b.memory.remember(c, req.Sequence, resp, b)
+	return resp
+}
+
+func (b *batch) execute(req *kvpb.Request) *kvpb.Response {
+	resp := new(kvpb.Response)
+	// Members validate before they propose. Doing it again here means that no
+	// entry, however it got into the log, can take them all down.
+	err := backend.Validate(req)
+	if err == nil {
+		err = b.dispatch(req, resp)
+	}
+	if err != nil {
+		resp = backend.Failure(err)
+		resp.Error.Decided = true
+	}
+	resp.Lsn = b.meta.Lsn
+	return resp
+}
+
+// dispatch runs a valid command. Each makes all its checks before it changes
+// anything, and the error is its refusal.
+func (b *batch) dispatch(req *kvpb.Request, resp *kvpb.Response) error {
+	switch op := req.Op.(type) {
+	case *kvpb.Request_Txn:
+		return b.transact(op.Txn, resp)
+	case *kvpb.Request_Register:
+		resp.Client = b.memory.register(b.meta)
+		return nil
+	case *kvpb.Request_OpenSession:
+		return b.openSession(op.OpenSession, resp)
+	case *kvpb.Request_RenewSession:
+		return b.renewSession(op.RenewSession, resp)
+	case *kvpb.Request_EndSession:
+		b.endSession(op.EndSession.GetSession())
+		return nil
+	case *kvpb.Request_Acquire:
+		return b.acquire(op.Acquire, resp)
+	case *kvpb.Request_Transfer:
+		return b.transfer(op.Transfer, resp)
+	case *kvpb.Request_Release:
+		return b.release(op.Release)
+	case *kvpb.Request_Revoke:
+		b.revoke(op.Revoke)
+		return nil
+	case *kvpb.Request_Split:
+		return b.split(op.Split)
+	case *kvpb.Request_Merge:
+		return b.merge(op.Merge)
+	case *kvpb.Request_Guard:
+		return b.guard(op.Guard)
+	}
+	return fmt.Errorf("%w: a query is not a command", kv.ErrInvalid)
+}
+
+// nextLSN is the LSN that the current command takes if it emits records.
+func (b *batch) nextLSN() uint64 { return b.meta.Lsn + 1 }

@@ -1,0 +1,188 @@
+package fsm
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/pebbledb"
+	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/rangefollow"
+)
+
+// maxFrameSize leaves room for a page and the largest entry that a command makes.
+const maxFrameSize = 64 << 20
+
+// Received is a transfer that has been checked and staged on disk, and has
+// changed nothing yet. It must be closed.
+type Received struct {
+	meta  *statepb.Meta
+	base  uint64
+	stage *pebbledb.Stage
+}
+
+// Meta returns the state that installing leads to. It must not be changed.
+func (r *Received) Meta() *statepb.Meta { return r.meta }
+
+// Close removes the staged files.
+func (r *Received) Close() error { return r.stage.Close() }
+
+// Receive stages what [View.Transfer] wrote, in bounded memory. It may run
+// beside Apply. A transfer that was cut or altered gives [kv.ErrDamaged].
+func (m *Machine) Receive(transfer io.Reader) (*Received, error) {
+	frames := &frameReader{in: bufio.NewReader(transfer), digest: sha256.New()}
+	first, err := frames.next()
+	if err != nil {
+		return nil, err
+	}
+	if first.GetMeta() == nil {
+		return nil, fmt.Errorf("%w: the transfer does not begin with a manifest", kv.ErrDamaged)
+	}
+	if err := checkVersion("the transfer", first.Meta.Version); err != nil {
+		return nil, err
+	}
+	stage, err := m.db.NewStage()
+	if err != nil {
+		return nil, err
+	}
+	v := m.View()
+	v.Close() // only its table is needed
+	r := &Received{meta: first.Meta, base: first.BaseLsn, stage: stage}
+	if err := r.fill(first, frames, v.ranges); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Received) fill(first *statepb.Frame, frames *frameReader, own table) error {
+	replaced := manifestSpaces
+	if r.base == 0 {
+		replaced, own = replaced+string(spaceRecords), newTable()
+	}
+	for _, space := range []byte(replaced) {
+		r.stage.Clear(spaceSpan(space).Start, spaceSpan(space).End)
+	}
+	for _, span := range first.Resets {
+		stored := versionSpan(convert.Span(span))
+		r.stage.Clear(stored.Start, stored.End)
+	}
+	for {
+		frame, err := frames.next()
+		if err != nil {
+			return err
+		}
+		if frame == nil {
+			break
+		}
+		for i, key := range frame.Keys {
+			if err := admitEntry(own, key, frame.Values[i]); err != nil {
+				return err
+			}
+			if err := r.stage.Set(key, frame.Values[i]); err != nil {
+				return err
+			}
+		}
+	}
+	meta, err := proto.Marshal(r.meta)
+	if err == nil {
+		err = r.stage.Set(stateKey(spaceMeta), meta)
+	}
+	if err != nil {
+		return err
+	}
+	return r.stage.Seal()
+}
+
+// admitEntry checks the shape of a key, and passes a record through the gate at
+// the receiver's own position.
+func admitEntry(own table, key, value []byte) error {
+	const numberSize = 8
+	switch {
+	case len(key) > len(keyEnd)+lsnSize && key[0] == spaceVersions:
+		return nil
+	case len(key) > numberSize && strings.IndexByte(manifestSpaces, key[0]) >= 0:
+		return nil
+	}
+	record := new(statepb.Record)
+	if len(key) != 1+2*numberSize || key[0] != spaceRecords || proto.Unmarshal(value, record) != nil {
+		return fmt.Errorf("%w: the transfer has a malformed entry under %.32q", kv.ErrDamaged, key)
+	}
+	r := own.get(keyNumber(key, 0))
+	if r == nil {
+		return nil
+	}
+	header := kv.Record{RangeID: r.Id, LSN: keyNumber(key, 1), Term: record.Term, OwnershipEpoch: record.Epoch}
+	if decision := positionOf(r).Classify(header); decision != rangefollow.Apply && decision != rangefollow.SkipReplayed {
+		return fmt.Errorf("%w: the transfer's record %d of range %d fails the gate (%v)", kv.ErrFenced, header.LSN, r.Id, decision)
+	}
+	return nil
+}
+
+// Install makes a received transfer the machine's state, in one durable step.
+// If the state has moved in a way that the transfer does not fit, it is refused
+// and nothing changes. Any other error also fails the machine.
+func (m *Machine) Install(r *Received) error {
+	m.writing.Lock()
+	defer m.writing.Unlock()
+	switch own := m.state.meta; {
+	case own.StoreId != "" && (own.StoreId != r.meta.StoreId || own.Timeline != r.meta.Timeline):
+		return fmt.Errorf("%w: the transfer is of store %s, timeline %d, and this member of %s, %d",
+			kv.ErrWrongStore, r.meta.StoreId, r.meta.Timeline, own.StoreId, own.Timeline)
+	case own.Lsn < r.base:
+		return fmt.Errorf("%w: the transfer builds on LSN %d, and this member is at %d", kv.ErrInvalid, r.base, own.Lsn)
+	case own.RaftIndex > r.meta.RaftIndex || own.Lsn > r.meta.Lsn:
+		return fmt.Errorf("%w: the transfer is of log index %d, and this member is at %d", kv.ErrInvalid, r.meta.RaftIndex, own.RaftIndex)
+	}
+	err := r.stage.Commit()
+	if err == nil {
+		err = m.load()
+	}
+	if err != nil {
+		m.db.Fail(err)
+	}
+	return err
+}
+
+// frameReader reads frames, each after its length, and checks their digest.
+type frameReader struct {
+	in     *bufio.Reader
+	digest hash.Hash
+}
+
+// next returns nil once the last frame has vouched for all the others.
+func (f *frameReader) next() (*statepb.Frame, error) {
+	size, err := binary.ReadUvarint(f.in)
+	if err == nil && size > maxFrameSize {
+		err = fmt.Errorf("a frame claims %d bytes", size)
+	}
+	var data []byte
+	if err == nil {
+		data = make([]byte, size)
+		_, err = io.ReadFull(f.in, data)
+	}
+	frame := new(statepb.Frame)
+	if err == nil {
+		err = proto.Unmarshal(data, frame)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: the transfer is cut short or malformed: %w", kv.ErrDamaged, err)
+	case len(frame.Keys) != len(frame.Values), frame.End != nil && !bytes.Equal(frame.End, f.digest.Sum(nil)):
+		return nil, fmt.Errorf("%w: the transfer fails its checksum", kv.ErrDamaged)
+	case frame.End != nil:
+		return nil, nil
+	}
+	f.digest.Write(binary.AppendUvarint(nil, size))
+	f.digest.Write(data)
+	return frame, nil
+}

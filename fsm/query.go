@@ -1,0 +1,139 @@
+package fsm
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
+)
+
+// pageSize is where a list, a scan or a stream is cut into messages. One item
+// may take a page past it.
+const pageSize = 128 << 10
+
+// Query answers a valid request for which [backend.IsQuery] holds.
+func (v *View) Query(req *kvpb.Request) *kvpb.Response {
+	resp := &kvpb.Response{Lsn: v.meta.Lsn}
+	var err error
+	switch op := req.Op.(type) {
+	case *kvpb.Request_Read:
+		err = v.readTxn(op.Read, resp)
+	case *kvpb.Request_ListRanges:
+		v.listRanges(op.ListRanges, resp)
+	case *kvpb.Request_ListSessions:
+		err = v.listSessions(op.ListSessions, resp)
+	default:
+		err = fmt.Errorf("%w: a command is not a query", kv.ErrInvalid)
+	}
+	if err != nil {
+		return backend.Failure(err)
+	}
+	return resp
+}
+
+func (v *View) readTxn(read *kvpb.Read, resp *kvpb.Response) error {
+	if _, err := v.ranges.admit(read.GetTxn().GetFences()); err != nil {
+		return err
+	}
+	t := transaction{at: cmp.Or(read.GetAt(), latest)}
+	var refusal error
+	err := v.read(func(r *reader) {
+		t.reader = r
+		resp.Txn, refusal = t.run(read.GetTxn())
+	})
+	resp.Lsn = cmp.Or(read.GetAt(), v.meta.Lsn)
+	return cmp.Or(err, v.covers(resp.Lsn, t.read...), refusal)
+}
+
+// covers refuses an LSN at which one of the spans cannot be read.
+func (v *View) covers(lsn uint64, spans ...kv.Span) error {
+	if lsn > v.meta.Lsn {
+		return fmt.Errorf("%w: LSN %d was asked for, and the store is at %d", kv.ErrFutureLSN, lsn, v.meta.Lsn)
+	}
+	if lsn == v.meta.Lsn || len(spans) == 0 {
+		return nil
+	}
+	hull := spans[0]
+	for _, span := range spans {
+		if bytes.Compare(span.Start, hull.Start) < 0 {
+			hull.Start = span.Start
+		}
+		if bytes.Compare(span.End, hull.End) > 0 {
+			hull.End = span.End
+		}
+	}
+	gaps := v.ranges.plan(hull, lsn).gaps
+	for _, span := range spans {
+		if gap, ok := gaps.find(span); ok {
+			return fmt.Errorf("%w: LSN %d was asked for, and the history of %v begins at %d", kv.ErrTrimmed, lsn, gap.span, gap.floor)
+		}
+	}
+	return nil
+}
+
+func (v *View) listRanges(list *kvpb.ListRanges, resp *kvpb.Response) {
+	size := 0
+	for r := range v.ranges.overlapping(userSpan(list.GetSpan())) {
+		if list.GetHolder() != 0 && list.GetHolder() != r.Holder {
+			continue
+		}
+		if resp.More = size > kv.MaxResultSize/2; resp.More {
+			return
+		}
+		described := describe(r)
+		resp.Ranges, size = append(resp.Ranges, described), size+proto.Size(described)
+	}
+}
+
+func (v *View) listSessions(list *kvpb.ListSessions, resp *kvpb.Response) error {
+	return v.read(func(r *reader) {
+		span, size := spaceSpan(spaceSessions), 0
+		span.Start = append(stateKey(spaceSessions, list.GetAfter()), 0)
+		for _, data := range r.entries(span) {
+			if resp.More = size > kv.MaxResultSize/2; resp.More {
+				return
+			}
+			if session := new(statepb.Session); r.decode(data, session) {
+				resp.Sessions, size = append(resp.Sessions, session.Info), size+len(data)
+			}
+		}
+	})
+}
+
+// Scan passes the pages of a valid request to send: at least one, all at one LSN.
+func (v *View) Scan(req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) error {
+	span, at, left := userSpan(req.GetSpan()), cmp.Or(req.GetAt(), v.meta.Lsn), cmp.Or(req.GetLimit(), latest)
+	if err := v.covers(at, span); err != nil {
+		return err
+	}
+	for more := true; more; {
+		page, size := &kvpb.ScanPage{Lsn: at}, 0
+		more = false
+		err := v.read(func(r *reader) {
+			for found := range r.scan(span, at) {
+				if more = size >= pageSize; more {
+					span.Start = found.key
+					return
+				}
+				item := found.item(req.GetKeysOnly())
+				page.Items, size = append(page.Items, item), size+len(item.Key)+len(item.Value)+itemOverhead
+				if left--; left == 0 {
+					return
+				}
+			}
+		})
+		if err == nil {
+			err = send(page)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
