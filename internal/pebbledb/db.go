@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/kv"
@@ -54,6 +55,7 @@ func Open(opts Options) (*DB, error) {
 	}
 	db := &DB{opts: opts, faults: newFaults(opts.Logger), snapshots: map[*Snapshot]struct{}{}}
 	db.options = &pebble.Options{
+		FS:                          vfs.Default, // the default watches the disk on a goroutine that a failed Open leaks
 		Comparer:                    opts.Comparer,
 		DisableWAL:                  !opts.WAL,
 		ReadOnly:                    opts.ReadOnly,

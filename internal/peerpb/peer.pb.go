@@ -193,11 +193,8 @@ func (x *ReadIndexResponse) GetIndex() uint64 {
 
 type CatchUpRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The offer, in the first message: the leader's term and its snapshot's index.
-	Term  uint64 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	Index uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	// In the others, the next bytes of the transfer.
-	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// The next bytes of the transfer.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,20 +227,6 @@ func (x *CatchUpRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use CatchUpRequest.ProtoReflect.Descriptor instead.
 func (*CatchUpRequest) Descriptor() ([]byte, []int) {
 	return file_internal_peerpb_peer_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *CatchUpRequest) GetTerm() uint64 {
-	if x != nil {
-		return x.Term
-	}
-	return 0
-}
-
-func (x *CatchUpRequest) GetIndex() uint64 {
-	if x != nil {
-		return x.Index
-	}
-	return 0
 }
 
 func (x *CatchUpRequest) GetData() []byte {
@@ -341,11 +324,9 @@ const file_internal_peerpb_peer_proto_rawDesc = "" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\"\x12\n" +
 	"\x10ReadIndexRequest\")\n" +
 	"\x11ReadIndexResponse\x12\x14\n" +
-	"\x05index\x18\x01 \x01(\x04R\x05index\"N\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\"$\n" +
 	"\x0eCatchUpRequest\x12\x12\n" +
-	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xb5\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xb5\x01\n" +
 	"\x0fCatchUpResponse\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12#\n" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12$\n" +

@@ -34,8 +34,8 @@ type PeerClient interface {
 	Term(ctx context.Context, in *TermRequest, opts ...grpc.CallOption) (*TermResponse, error)
 	// ReadIndex asks the leader how far to apply before a linearizable read.
 	ReadIndex(ctx context.Context, in *ReadIndexRequest, opts ...grpc.CallOption) (*ReadIndexResponse, error)
-	// CatchUp stages what a member behind the log has missed. The member answers
-	// the offer with its cursor, and the end of the data with the stage's name.
+	// CatchUp stages what a member behind the log has missed. The member opens
+	// with its cursor, and answers the end of the transfer with the stage's name.
 	CatchUp(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CatchUpRequest, CatchUpResponse], error)
 }
 
@@ -90,8 +90,8 @@ type PeerServer interface {
 	Term(context.Context, *TermRequest) (*TermResponse, error)
 	// ReadIndex asks the leader how far to apply before a linearizable read.
 	ReadIndex(context.Context, *ReadIndexRequest) (*ReadIndexResponse, error)
-	// CatchUp stages what a member behind the log has missed. The member answers
-	// the offer with its cursor, and the end of the data with the stage's name.
+	// CatchUp stages what a member behind the log has missed. The member opens
+	// with its cursor, and answers the end of the transfer with the stage's name.
 	CatchUp(grpc.BidiStreamingServer[CatchUpRequest, CatchUpResponse]) error
 	mustEmbedUnimplementedPeerServer()
 }

@@ -1,0 +1,275 @@
+package consensus
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+
+	"github.com/rangestore/rangestore/kv"
+)
+
+const (
+	// logCacheSize bounds the newest entries, which are kept in memory for
+	// replication and for followers to apply. Raft's own cache counts entries.
+	logCacheSize = 8 << 20
+	// entryOverhead is about what bolt stores beside an entry's data.
+	entryOverhead = 128
+	// deleteChunk bounds one deletion, behind which appends must wait.
+	deleteChunk = 2048
+)
+
+// logStore is Raft's log in bolt. Each entry is stored with a trailer, in the
+// Extensions field that nothing else uses: the log's running size through that
+// entry, so that sizes need no scan, and a checksum, which bolt lacks.
+type logStore struct {
+	bolt  *raftboltdb.BoltStore
+	abort func(error) error
+
+	// deleting is held while entries are removed.
+	deleting sync.Mutex
+
+	mu sync.Mutex
+	// The log is the entries from first to last, or empty if both are 0. Bolt
+	// may hold more while they are being deleted, but never fewer.
+	first, last uint64
+	// start and end are the running size before first and after last.
+	start, end int64
+	recent     []*raft.Log // ends at last
+	recentSize int64
+}
+
+var _ raft.LogStore = (*logStore)(nil)
+
+// openLog opens the log of a state machine that has applied through an index.
+func openLog(path string, applied uint64, abort func(error) error) (*logStore, error) {
+	l := &logStore{abort: abort}
+	err := guarded(func() (err error) {
+		l.bolt, err = raftboltdb.New(raftboltdb.Options{
+			Path: path, MsgpackUseNewTimeFormat: true,
+			BoltOptions: &bbolt.Options{
+				Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 1 << 30,
+			},
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := guarded(func() error { return l.recover(applied) }); err != nil {
+		return nil, errors.Join(err, l.close())
+	}
+	return l, nil
+}
+
+func (l *logStore) recover(applied uint64) (err error) {
+	if l.first, err = l.bolt.FirstIndex(); err != nil {
+		return err
+	}
+	if l.last, err = l.bolt.LastIndex(); err != nil {
+		return err
+	}
+	if l.first > applied+1 {
+		return fmt.Errorf("%w: the log begins at entry %d, and the state has applied only %d", kv.ErrDamaged, l.first, applied)
+	}
+	if l.last > 0 {
+		if l.start, _, err = l.extent(l.first); err != nil {
+			return err
+		}
+		if _, l.end, err = l.extent(l.last); err != nil {
+			return err
+		}
+	}
+	if err := (&votes{log: l}).recover(applied); err != nil {
+		return err
+	}
+	// Only an install takes the state past the log. It was cut short before it
+	// had removed the old entries.
+	if l.last < applied {
+		return l.deleteThrough(applied)
+	}
+	return nil
+}
+
+func (l *logStore) close() error { return l.bolt.Close() }
+
+func (l *logStore) bounds() (first, last uint64, size int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.first, l.last, l.end - l.start
+}
+
+func (l *logStore) FirstIndex() (uint64, error) {
+	first, _, _ := l.bounds()
+	return first, nil
+}
+
+func (l *logStore) LastIndex() (uint64, error) {
+	_, last, _ := l.bounds()
+	return last, nil
+}
+
+// GetLog returns raft.ErrLogNotFound unwrapped, because Raft compares with ==.
+func (l *logStore) GetLog(index uint64, entry *raft.Log) error {
+	l.mu.Lock()
+	back := l.last - index
+	cached := index >= l.first && back < uint64(len(l.recent))
+	if cached {
+		*entry = *l.recent[len(l.recent)-1-int(back)]
+	}
+	l.mu.Unlock()
+	if cached {
+		return nil
+	}
+	_, err := l.read(index, entry)
+	if first, last, _ := l.bounds(); index < first || index > last || last == 0 {
+		return raft.ErrLogNotFound
+	}
+	if err != nil {
+		return l.abort(err)
+	}
+	return nil
+}
+
+// read returns an entry from disk, with the running size after it.
+func (l *logStore) read(index uint64, entry *raft.Log) (end int64, err error) {
+	if err := guarded(func() error { return l.bolt.GetLog(index, entry) }); err != nil {
+		return 0, fmt.Errorf("%w: log entry %d: %w", kv.ErrDamaged, index, err)
+	}
+	trailer := entry.Extensions
+	if len(trailer) >= 8 {
+		end = int64(binary.BigEndian.Uint64(trailer))
+	}
+	if entry.Extensions = nil; entry.Index != index || string(trailer) != string(trailerOf(entry, end)) {
+		return 0, fmt.Errorf("%w: log entry %d fails its checksum", kv.ErrDamaged, index)
+	}
+	return end, nil
+}
+
+// extent returns the running size before and after an entry.
+func (l *logStore) extent(index uint64) (start, end int64, err error) {
+	var entry raft.Log
+	end, err = l.read(index, &entry)
+	return end - sizeOf(&entry), end, err
+}
+
+func (l *logStore) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs appends. Raft calls it, and DeleteRange, from its main loop only.
+func (l *logStore) StoreLogs(entries []*raft.Log) error {
+	l.mu.Lock()
+	end := l.end
+	l.mu.Unlock()
+	stored := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
+		end += sizeOf(entry)
+		stored[i] = new(*entry)
+		stored[i].Extensions = trailerOf(entry, end)
+	}
+	if err := guarded(func() error { return l.bolt.StoreLogs(stored) }); errors.Is(err, kv.ErrDamaged) {
+		return l.abort(err)
+	} else if err != nil {
+		return err
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.first == 0 {
+		l.first = entries[0].Index
+	}
+	l.last, l.recentSize, l.end = entries[len(entries)-1].Index, l.recentSize+end-l.end, end
+	for _, entry := range stored {
+		entry.Extensions = nil
+	}
+	l.recent = append(l.recent, stored...)
+	for l.recentSize > logCacheSize && len(l.recent) > 1 {
+		l.recentSize -= sizeOf(l.recent[0])
+		l.recent[0], l.recent = nil, l.recent[1:]
+	}
+	return nil
+}
+
+// DeleteRange removes a suffix that conflicts with the leader's log. Raft asks
+// for nothing else, since it is told to keep every trailing entry.
+func (l *logStore) DeleteRange(from, through uint64) error {
+	l.deleting.Lock()
+	defer l.deleting.Unlock()
+	end, _, err := l.extent(from)
+	if err != nil {
+		return l.abort(err)
+	}
+	l.mu.Lock()
+	l.last, l.end, l.recent, l.recentSize = from-1, end, nil, 0
+	if l.last < l.first {
+		l.first, l.last = 0, 0
+	}
+	l.mu.Unlock()
+	if err := guarded(func() error { return l.bolt.DeleteRange(from, through) }); err != nil {
+		return l.abort(err)
+	}
+	return nil
+}
+
+// deleteThrough removes the oldest entries, through an index that the state
+// machine has applied durably.
+func (l *logStore) deleteThrough(index uint64) error {
+	l.deleting.Lock()
+	defer l.deleting.Unlock()
+	for {
+		first, last, _ := l.bounds()
+		if first == 0 || first > index {
+			return nil
+		}
+		through := min(index, last, first+deleteChunk-1)
+		_, start, err := l.extent(through)
+		if err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.first, l.start = through+1, start
+		if l.first > l.last {
+			l.first, l.last, l.recent, l.recentSize = 0, 0, nil, 0
+		}
+		l.mu.Unlock()
+		// From 0, to take along whatever a failed deletion has left.
+		if err := guarded(func() error { return l.bolt.DeleteRange(0, through) }); err != nil {
+			return err
+		}
+	}
+}
+
+func sizeOf(entry *raft.Log) int64 { return int64(len(entry.Data)) + entryOverhead }
+
+func trailerOf(entry *raft.Log, end int64) []byte {
+	header := make([]byte, 0, 32)
+	for _, n := range [...]uint64{uint64(end), entry.Index, entry.Term, uint64(entry.Type)} {
+		header = binary.BigEndian.AppendUint64(header, n)
+	}
+	return binary.BigEndian.AppendUint32(header[:8:8], checksum(header, entry.Data))
+}
+
+func checksum(parts ...[]byte) (sum uint32) {
+	for _, part := range parts {
+		sum = crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), part)
+	}
+	return sum
+}
+
+// guarded turns the panics and memory faults with which bolt meets a damaged
+// file into errors.
+func guarded(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: the Raft log cannot be read: %v", kv.ErrDamaged, cause)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,128 @@
+package consensus
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// peerSilence is how long a peer may go unheard before the leader stops
+// holding log and transfers for it.
+const peerSilence = 3 * time.Second
+
+// peers is what this member, when it leads, knows of the others. Raft keeps its
+// own record private.
+type peers struct {
+	mu   sync.Mutex
+	term uint64 // of the leadership that byID belongs to
+	byID map[raft.ServerID]*peer
+	// wanted is the commit index that peers should hear of without delay.
+	wanted uint64
+}
+
+type peer struct {
+	heard time.Time
+	// needs is the entry that the peer's next append will follow, or 0 if unknown.
+	needs uint64
+	// announcement is an empty append after the last entry that the peer took.
+	// Its LeaderCommitIndex is the highest that the peer has been told.
+	announcement raft.AppendEntriesRequest
+	announcing   bool
+}
+
+// update calls f with a peer's record, unless the term is over.
+func (ps *peers) update(id raft.ServerID, term uint64, f func(*peer)) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if term < ps.term {
+		return
+	}
+	if term > ps.term {
+		ps.term, ps.byID, ps.wanted = term, map[raft.ServerID]*peer{}, 0
+	}
+	if ps.byID[id] == nil {
+		ps.byID[id] = new(peer)
+	}
+	f(ps.byID[id])
+}
+
+func (ps *peers) heardSince(id raft.ServerID, term uint64, since time.Time) (heard bool) {
+	ps.update(id, term, func(p *peer) { heard = p.heard.After(since) })
+	return heard
+}
+
+// oldestNeeded returns the first entry that some answering peer still needs.
+func (ps *peers) oldestNeeded() uint64 {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	oldest := uint64(math.MaxUint64)
+	for _, p := range ps.byID {
+		if p.needs > 0 && time.Since(p.heard) < peerSilence {
+			oldest = min(oldest, p.needs)
+		}
+	}
+	return oldest
+}
+
+// heardFrom notes a peer's answer to req, and whether its log now ends with req's.
+func (g *Group) heardFrom(id raft.ServerID, req *raft.AppendEntriesRequest, appended bool) {
+	g.peers.update(id, req.Term, func(p *peer) {
+		if p.heard = time.Now(); !appended {
+			return
+		}
+		told := max(p.announcement.LeaderCommitIndex, req.LeaderCommitIndex)
+		p.announcement = *req
+		if n := len(req.Entries); n > 0 {
+			p.announcement.PrevLogEntry, p.announcement.PrevLogTerm = req.Entries[n-1].Index, req.Entries[n-1].Term
+		}
+		p.announcement.Entries, p.announcement.LeaderCommitIndex = nil, told
+		p.needs = p.announcement.PrevLogEntry
+		g.announceTo(id, p)
+	})
+}
+
+// Announce tells the followers what has been committed. Raft leaves that to the
+// next append, which on a quiet cluster is far off.
+func (g *Group) Announce() {
+	// In this order: a commit index learned from a later leader could cover
+	// entries that a peer holds only in this leader's overwritten version.
+	committed := g.raft.CommitIndex()
+	term := g.Term()
+
+	g.peers.mu.Lock()
+	defer g.peers.mu.Unlock()
+	if term != g.peers.term || committed <= g.peers.wanted {
+		return
+	}
+	g.peers.wanted = committed
+	for id, p := range g.peers.byID {
+		g.announceTo(id, p)
+	}
+}
+
+// announceTo is called with peers.mu held.
+func (g *Group) announceTo(id raft.ServerID, p *peer) {
+	committed := min(g.peers.wanted, p.announcement.PrevLogEntry)
+	if p.announcing || committed <= p.announcement.LeaderCommitIndex {
+		return
+	}
+	p.announcement.LeaderCommitIndex = committed
+	req := p.announcement
+	p.announcing = g.spawn(&g.tasks, func() {
+		// If it is lost, Raft's next append makes up for it.
+		_ = g.transport.NetworkTransport.AppendEntries(id, raft.ServerAddress(id), &req, new(raft.AppendEntriesResponse))
+		g.peers.update(id, req.Term, func(p *peer) {
+			p.announcing = false
+			g.announceTo(id, p)
+		})
+	})
+}
+
+// replicatesTo reports whether this member still leads in term, with id in its group.
+func (g *Group) replicatesTo(id raft.ServerID, term uint64) bool {
+	return g.IsLeader() && g.Term() == term &&
+		slices.ContainsFunc(g.Latest().Servers, func(s raft.Server) bool { return s.ID == id })
+}

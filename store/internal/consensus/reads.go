@@ -1,0 +1,135 @@
+package consensus
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rangestore/rangestore/internal/peerpb"
+	"github.com/rangestore/rangestore/kv"
+)
+
+// roundTimeout bounds one attempt to learn the read index.
+const roundTimeout = time.Second
+
+// rounds lets readers share the work of learning the read index. A reader may
+// only use a round that began after it arrived.
+type rounds struct {
+	mu      sync.Mutex
+	next    *round // not begun yet
+	running bool
+}
+
+type round struct {
+	done  chan struct{}
+	index uint64
+	err   error
+}
+
+// ReadIndex returns a log index at or after every write that was acknowledged
+// before the call. It writes nothing. A read is linearizable once the state
+// machine has applied that far.
+func (g *Group) ReadIndex(ctx context.Context) (uint64, error) {
+	g.rounds.mu.Lock()
+	if g.rounds.next == nil {
+		g.rounds.next = &round{done: make(chan struct{})}
+	}
+	r := g.rounds.next
+	g.rounds.running = g.rounds.running || g.spawn(&g.tasks, g.runRounds)
+	g.rounds.mu.Unlock()
+
+	select {
+	case <-r.done:
+		return r.index, r.err
+	case <-ctx.Done():
+		return 0, fmt.Errorf("%w: %w", kv.ErrUnavailable, context.Cause(ctx))
+	case <-g.ctx.Done():
+		return 0, fmt.Errorf("%w: the member has stopped: %w", kv.ErrUnavailable, g.Err())
+	}
+}
+
+func (g *Group) runRounds() {
+	for {
+		g.rounds.mu.Lock()
+		r := g.rounds.next
+		g.rounds.next, g.rounds.running = nil, r != nil
+		g.rounds.mu.Unlock()
+		if r == nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(g.ctx, roundTimeout)
+		switch leader := g.Leader(); leader {
+		case "":
+			r.err = ErrNoLeader
+		case g.ID:
+			r.index, r.err = g.confirmLeadership(ctx)
+		default:
+			r.index, r.err = g.askLeader(ctx, leader)
+		}
+		cancel()
+		close(r.done)
+	}
+}
+
+func (g *Group) askLeader(ctx context.Context, leader string) (uint64, error) {
+	var resp *peerpb.ReadIndexResponse
+	client, err := g.Peer(leader)
+	if err == nil {
+		resp, err = client.ReadIndex(ctx, &peerpb.ReadIndexRequest{})
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w: the leader gave no read index: %w", kv.ErrUnavailable, err)
+	}
+	return resp.Index, nil
+}
+
+// confirmLeadership takes the commit index, and then has a majority say that
+// none of them has seen a later term. Raft's VerifyLeader will not do: it counts
+// learners, and replies to requests that were sent before the read began.
+func (g *Group) confirmLeadership(ctx context.Context) (uint64, error) {
+	term := g.Term()
+	if !g.IsLeader() {
+		return 0, ErrNotLeader
+	}
+	// Until an entry of its own term commits, a leader's commit index may trail
+	// acknowledged writes, or rest on a no-op that the machine never sees.
+	for meta := g.Machine.Meta(); meta.RaftTerm < term; meta = g.Machine.Meta() {
+		if g.Machine.WaitForIndex(ctx, meta.RaftIndex+1) != nil {
+			return 0, fmt.Errorf("%w: the new leader has not committed anything yet", kv.ErrUnavailable)
+		}
+	}
+	index, voters := g.raft.CommitIndex(), g.latestVoters()
+
+	agree := make(chan bool, len(voters))
+	for _, id := range voters {
+		if id == g.ID {
+			agree <- true
+		} else if !g.spawn(&g.tasks, func() { agree <- g.ask(ctx, id).GetTerm() == term }) {
+			agree <- false
+		}
+	}
+	for votes, answers := 0, 0; votes <= len(voters)/2; answers++ {
+		if answers == len(voters) {
+			return 0, fmt.Errorf("%w: the leader cannot reach a quorum", kv.ErrUnavailable)
+		}
+		if <-agree {
+			votes++
+		}
+	}
+	if g.Term() != term || !slices.Equal(voters, g.latestVoters()) {
+		return 0, fmt.Errorf("%w: the leader or the voters changed", kv.ErrUnavailable)
+	}
+	return index, nil
+}
+
+// ask returns a member's term and progress, or nil if it does not answer.
+func (g *Group) ask(ctx context.Context, id string) *peerpb.TermResponse {
+	client, err := g.Peer(id)
+	if err != nil {
+		return nil
+	}
+	resp, _ := client.Term(ctx, &peerpb.TermRequest{})
+	return resp
+}

@@ -1,0 +1,99 @@
+package node
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/statepb"
+)
+
+const (
+	expiryInterval = 100 * time.Millisecond
+	// sessionGrace is the time that a holder gets to reach a new leader. It is
+	// given once for each renewal, so elections cannot keep a dead session alive.
+	sessionGrace = 2 * time.Second
+	// maxExpiries bounds one entry.
+	maxExpiries = 1024
+)
+
+// liveness notes on this member's own clock when each session falls due. Every
+// member keeps it, so that an election does not restart the TTLs. A renewal is
+// applied after it was sent, so the holder always gives up first.
+type liveness struct {
+	mu        sync.Mutex
+	term      uint64 // of the last entry applied
+	deadlines map[uint64]deadline
+	// earliest is at or before every deadline, and saves most scans.
+	earliest time.Time
+}
+
+type deadline struct {
+	at       time.Time
+	renewals uint64
+	graced   bool
+}
+
+// reset replaces the sessions. Those not renewed since keep their deadlines,
+// and the rest have their whole TTL, since nothing better is known.
+func (l *liveness) reset(renewals []fsm.Renewal, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.deadlines
+	l.deadlines, l.earliest = make(map[uint64]deadline, len(renewals)), now
+	for _, r := range renewals {
+		if d := old[r.Session]; d.renewals == r.Count {
+			l.deadlines[r.Session] = d
+		} else {
+			l.renew(r, now)
+		}
+	}
+}
+
+func (l *liveness) note(term uint64, renewals []fsm.Renewal, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if term != l.term {
+		l.term = term
+		for id, d := range l.deadlines {
+			if graceEnd := now.Add(sessionGrace); !d.graced && d.at.Before(graceEnd) {
+				l.deadlines[id] = deadline{at: graceEnd, renewals: d.renewals, graced: true}
+			}
+		}
+	}
+	for _, r := range renewals {
+		l.renew(r, now)
+	}
+}
+
+func (l *liveness) renew(r fsm.Renewal, now time.Time) {
+	if r.TTL == 0 {
+		delete(l.deadlines, r.Session)
+		return
+	}
+	at := now.Add(r.TTL)
+	l.deadlines[r.Session] = deadline{at: at, renewals: r.Count}
+	if at.Before(l.earliest) {
+		l.earliest = at
+	}
+}
+
+// due returns the sessions that the leader of term should expire. There are
+// none until it has applied an entry of its own, and so every earlier renewal.
+func (l *liveness) due(term uint64, now time.Time) (expiries []*statepb.Expiry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if term != l.term || now.Before(l.earliest) {
+		return nil
+	}
+	l.earliest = now.Add(time.Hour)
+	for id, d := range l.deadlines {
+		if d.at.Before(l.earliest) {
+			l.earliest = d.at
+		}
+		if !d.at.After(now) && len(expiries) < maxExpiries {
+			expiries = append(expiries, &statepb.Expiry{Session: id, Renewals: d.renewals})
+		}
+	}
+	return expiries
+}

@@ -1,0 +1,205 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
+)
+
+const (
+	// maxQueries bounds the queries that have been taken and not yet answered.
+	maxQueries = 32 << 10
+	// catchUpWait is how long a read waits for a member that is behind. After
+	// that the caller is better served by another.
+	catchUpWait = time.Second
+	// stallLimit is how long a reader may keep a stream waiting before it loses
+	// its view, which holds old data on disk.
+	stallLimit = time.Minute
+	readyRetry = 10 * time.Millisecond
+)
+
+// queryQueue holds the queries that wait for the next round.
+type queryQueue struct {
+	filled signal
+
+	mu      sync.Mutex
+	waiting []call
+	open    int // waiting, or being answered
+	closed  error
+}
+
+func (q *queryQueue) add(c call) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed != nil {
+		return q.closed
+	}
+	if q.open >= maxQueries {
+		return fmt.Errorf("%w: %d queries are under way", kv.ErrOverloaded, q.open)
+	}
+	q.open++
+	q.waiting = append(q.waiting, c)
+	q.filled.raise()
+	return nil
+}
+
+// take removes what waits. If closed is not nil, later queries get it.
+func (q *queryQueue) take(closed error) []call {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	calls := q.waiting
+	q.waiting, q.closed = nil, closed
+	return calls
+}
+
+func (q *queryQueue) answered(n int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open -= n
+}
+
+// answerQueries gives the queries that arrived together one goroutine, one
+// quorum round and one view. Stale ones go apart, so as not to wait for a quorum.
+func (n *Node) answerQueries() {
+	defer func() { failAll(n.queries.take(n.stopped()), n.stopped()) }()
+	for n.queries.filled.wait(n.ctx) {
+		var local, confirmed []call
+		for _, c := range n.queries.take(nil) {
+			read := c.req.GetRead()
+			if n.servesLocally(read.GetStale() || c.req.GetListRanges().GetStale(), read.GetAt()) {
+				local = append(local, c)
+			} else {
+				confirmed = append(confirmed, c)
+			}
+		}
+		if len(local) > 0 {
+			n.tasks.Go(func() { n.answer(local, true) })
+		}
+		if len(confirmed) > 0 {
+			n.tasks.Go(func() { n.answer(confirmed, false) })
+		}
+	}
+}
+
+func (n *Node) answer(calls []call, local bool) {
+	defer n.queries.answered(len(calls))
+	view, err := n.view(n.ctx, local)
+	if err != nil {
+		failAll(calls, err)
+		return
+	}
+	defer view.Close()
+	for _, c := range calls {
+		resp := view.Query(c.req)
+		if resp.Error != nil && n.ctx.Err() != nil {
+			resp = backend.Failure(n.stopped())
+		}
+		c.done(resp)
+	}
+}
+
+// servesLocally reports whether a read may skip the quorum round. A member that
+// has not caught up once, or not to the LSN asked for, has nothing to give.
+func (n *Node) servesLocally(stale bool, at uint64) bool {
+	if !stale {
+		return false
+	}
+	meta := n.machine.Meta()
+	return meta.StoreId != "" && at <= meta.Lsn
+}
+
+// view returns the local state, or else one that holds every write that was
+// acknowledged before the call.
+func (n *Node) view(ctx context.Context, local bool) (*fsm.View, error) {
+	if !local {
+		if err := n.confirm(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if n.ctx.Err() != nil {
+		return nil, n.stopped()
+	}
+	return n.machine.View(), nil
+}
+
+// confirm waits until this member has applied all that was committed before the call.
+func (n *Node) confirm(ctx context.Context) error {
+	index, err := n.group.ReadIndex(ctx)
+	if err == nil && n.machine.Meta().RaftIndex < index {
+		ctx, cancel := context.WithTimeout(ctx, catchUpWait)
+		defer cancel()
+		if n.machine.WaitForIndex(ctx, index) != nil {
+			err = fmt.Errorf("%w: member %s is behind the leader", kv.ErrUnavailable, n.cfg.Name)
+		}
+	}
+	switch {
+	case n.ctx.Err() != nil:
+		return n.stopped()
+	case err == nil && n.machine.Meta().StoreId == "":
+		return fmt.Errorf("%w: the cluster is still forming", kv.ErrUnavailable)
+	}
+	return err
+}
+
+// Ready waits until the node can serve a linearizable read.
+func (n *Node) Ready(ctx context.Context) error {
+	for {
+		err := n.confirm(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(readyRetry):
+		case <-n.ctx.Done():
+			return n.stopped()
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
+}
+
+// Scan implements [backend.Backend].
+func (n *Node) Scan(ctx context.Context, req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) error {
+	if err := backend.ValidateScan(req); err != nil {
+		return err
+	}
+	view, err := n.view(ctx, n.servesLocally(req.GetStale(), req.GetAt()))
+	if err != nil {
+		return err
+	}
+	return stream(ctx, n, view, send, func(send func(*kvpb.ScanPage) error) error { return view.Scan(req, send) })
+}
+
+// stream has produce send messages from a view, and then closes the view, or
+// sooner if the reader stalls. The reader's own error comes back unchanged.
+func stream[Message *kvpb.ScanPage | *kvpb.FollowBatch](
+	ctx context.Context, n *Node, view *fsm.View, send func(Message) error, produce func(send func(Message) error) error,
+) error {
+	defer view.Close()
+	var readerErr error
+	err := produce(func(m Message) error {
+		defer time.AfterFunc(stallLimit, view.Close).Stop()
+		if readerErr = ctx.Err(); readerErr == nil {
+			readerErr = send(m)
+		}
+		return readerErr
+	})
+	switch {
+	case err == nil || readerErr != nil:
+		return err
+	case n.ctx.Err() != nil:
+		return n.stopped()
+	case errors.Is(err, kv.ErrClosed):
+		return fmt.Errorf("%w: the reader stalled for %v, and must resume", kv.ErrUnavailable, stallLimit)
+	case errors.Is(err, kv.ErrDamaged):
+		return fmt.Errorf("%w: member %s has failed: %w", kv.ErrUnavailable, n.cfg.Name, err)
+	}
+	return err
+}
