@@ -1,0 +1,31 @@
+package node
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
+)
+
+func TestRenewalsPassAFullQueue(t *testing.T) {
+	q := commandQueue{filled: newSignal()}
+	put := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{
+		ThenOps: []*kvpb.Op{{Kind: kvpb.Op_KIND_PUT, Key: []byte("k"), Value: make([]byte, maxEntrySize/2)}},
+	}}}
+	var err error
+	for queued := 0; err == nil && queued <= maxQueuedCommands; queued++ {
+		err = q.add(call{req: put})
+	}
+	if !errors.Is(err, kv.ErrOverloaded) || q.size > maxQueuedSize+maxEntrySize {
+		t.Fatalf("with %d bytes queued, a command got %v", q.size, err)
+	}
+
+	renewal := &kvpb.Request{Op: &kvpb.Request_RenewSession{RenewSession: &kvpb.RenewSession{Session: 1}}}
+	if err := q.add(call{req: renewal}); err != nil {
+		t.Fatal(err)
+	}
+	if calls := q.take(); len(calls) != 3 || calls[0].req != renewal {
+		t.Fatalf("the next entry has %d commands, want the renewal and then two puts", len(calls))
+	}
+}
