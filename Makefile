@@ -21,12 +21,13 @@ GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_G
 build:
 	go build -o bin/rangestore ./cmd/rangestore
 
+# Not cached: the black-box tests build the program, which the cache cannot see.
 test:
-	go test ./...
+	go test -count=1 ./...
 
 # The race detector is the one thing that needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -race -timeout 15m ./...
+	CGO_ENABLED=1 go test -race -count=1 -timeout 15m ./...
 
 demo: build
 	@go run ./integration/demo -rangestore bin/rangestore

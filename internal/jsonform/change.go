@@ -13,12 +13,12 @@ type Change struct {
 	Span
 }
 
-// ChangeOf returns the form of one of record's changes.
-func ChangeOf(record kv.Record, change kv.Change) Change {
+// ChangeOf returns the form of a change that was made to a range at lsn.
+func ChangeOf(lsn, rangeID uint64, change kv.Change) Change {
 	if change.Deleted {
-		return Change{LSN: record.LSN, RangeID: record.RangeID, Op: opDelete, Item: KeyOf(change.Item)}
+		return Change{LSN: lsn, RangeID: rangeID, Op: opDelete, Item: KeyOf(change.Item)}
 	}
-	return Change{LSN: record.LSN, RangeID: record.RangeID, Op: opPut, Item: ItemOf(change.Item)}
+	return Change{LSN: lsn, RangeID: rangeID, Op: opPut, Item: ItemOf(change.Item)}
 }
 
 // ResetOf returns the line that announces an image of span as of lsn.
@@ -27,6 +27,6 @@ func ResetOf(lsn uint64, span kv.Span) Change {
 }
 
 // ImageOf returns the line for one item of an image as of lsn.
-func ImageOf(lsn, rangeID uint64, item kv.Item) Change {
-	return Change{LSN: lsn, RangeID: rangeID, Op: "image", Item: ItemOf(item)}
+func ImageOf(lsn uint64, item kv.Item) Change {
+	return Change{LSN: lsn, Op: "image", Item: ItemOf(item)}
 }

@@ -10,7 +10,6 @@ import (
 func TestForms(t *testing.T) {
 	item := kv.Item{Key: []byte("<a>"), CreateLSN: 2, ModLSN: 3, Version: 2}
 	binary := kv.Item{Key: []byte{0xff}, Value: []byte{0xfe}, CreateLSN: 4, ModLSN: 4, Version: 1}
-	record := kv.Record{RangeID: 5, LSN: 9}
 	last := kv.Span{Start: []byte("m"), End: []byte(kv.Reserved)}
 	txn := kv.Txn{Else: []kv.Op{
 		kv.Get(item.Key), kv.Delete(item.Key),
@@ -27,7 +26,7 @@ func TestForms(t *testing.T) {
 		{ItemOf(item), `{"key":"<a>","value":"","create_lsn":2,"mod_lsn":3,"version":2}`},
 		{ItemOf(binary), `{"key_base64":"/w==","value_base64":"/g==","create_lsn":4,"mod_lsn":4,"version":1}`},
 		{
-			ChangeOf(record, kv.Change{Item: kv.Item{Key: []byte("a"), ModLSN: 9}, Deleted: true}),
+			ChangeOf(9, 5, kv.Change{Item: kv.Item{Key: []byte("a"), ModLSN: 9}, Deleted: true}),
 			`{"lsn":9,"range_id":5,"op":"delete","key":"a","mod_lsn":9}`,
 		},
 		{ResetOf(9, last), `{"lsn":9,"op":"reset","start":"m","end":""}`},

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store/client"
+)
+
+// defaultTimeout outlasts an election and a change of member.
+const defaultTimeout = 10 * time.Second
+
+// clientFlags may stand before or after the command's name.
+type clientFlags struct {
+	Endpoints []string       `default:"127.0.0.1:7420" placeholder:"HOST:PORT" help:"Client addresses of any members (default: ${default})."`
+	Timeout   *time.Duration `placeholder:"10s" help:"How long to wait for a call, or for the first answer of a stream."`
+	JSON      bool           `name:"json" help:"Print one JSON object a line."`
+}
+
+// Validate is called by kong.
+func (c *commands) Validate() error {
+	if c.Flags.Timeout != nil && *c.Flags.Timeout <= 0 {
+		return errors.New("--timeout must be above 0")
+	}
+	return nil
+}
+
+func (f clientFlags) timeout() time.Duration {
+	if f.Timeout == nil {
+		return defaultTimeout
+	}
+	return *f.Timeout
+}
+
+// connect runs use with a client, and no deadline.
+func (f clientFlags) connect(use func(*client.Client) error) error {
+	c, err := client.Dial(client.Options{Endpoints: f.Endpoints})
+	if err != nil {
+		return usageError{fmt.Errorf("--endpoints: %w", err)}
+	}
+	// By now the command's outcome is settled, and closing cannot change it.
+	defer func() { _ = c.Close() }()
+	return use(c)
+}
+
+// call runs use with a client, within --timeout.
+func (f clientFlags) call(ctx context.Context, use func(context.Context, *client.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, f.timeout())
+	defer cancel()
+	return f.connect(func(c *client.Client) error { return use(ctx, c) })
+}
+
+// ready waits for the store to answer, within --timeout.
+func (f clientFlags) ready(ctx context.Context, c *client.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, f.timeout())
+	defer cancel()
+	return c.Ready(ctx)
+}
+
+// stream runs use with a client, and cancels it unless it calls answered within
+// --timeout. After that it may take as long as it likes.
+func (f clientFlags) stream(ctx context.Context, use func(ctx context.Context, c *client.Client, answered func()) error) error {
+	silent := fmt.Errorf("%w: no answer from %s in %v", kv.ErrUnavailable, strings.Join(f.Endpoints, ","), f.timeout())
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(f.timeout(), func() { cancel(silent) })
+	defer timer.Stop()
+	err := f.connect(func(c *client.Client) error { return use(ctx, c, func() { timer.Stop() }) })
+	if err != nil && errors.Is(context.Cause(ctx), silent) {
+		return silent
+	}
+	return err
+}

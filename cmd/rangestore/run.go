@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands is the grammar of the command line. Each command has a method Run,
+// which kong calls with a context and the [app].
+type commands struct {
+	Flags clientFlags `embed:"" group:"Flags of client commands:"`
+
+	Dev   devCmd   `cmd:"" group:"Running:" help:"Run a local cluster in one process, until Ctrl-C."`
+	Serve serveCmd `cmd:"" group:"Running:" help:"Run one node."`
+
+	Put  putCmd  `cmd:"" group:"Keys:" help:"Store a value under a key."`
+	Get  getCmd  `cmd:"" group:"Keys:" help:"Print a key's value."`
+	Del  delCmd  `cmd:"" group:"Keys:" help:"Delete a key, or all keys with a prefix."`
+	Scan scanCmd `cmd:"" group:"Keys:" help:"Print keys and values in order, as of one LSN."`
+	Txn  txnCmd  `cmd:"" group:"Keys:" help:"Run a transaction that is given as JSON."`
+
+	Range  rangeCmd  `cmd:"" group:"Ranges, leases and followers:" help:"List, cut, join and guard ranges."`
+	Lease  leaseCmd  `cmd:"" group:"Ranges, leases and followers:" help:"Own a range."`
+	Watch  watchCmd  `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
+	Follow followCmd `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
+
+	Status statusCmd `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
+	Bench  benchCmd  `cmd:"" group:"Operating:" help:"Put load on a running cluster. Overwrites keys under --key-prefix."`
+}
+
+// app is what every command is given.
+type app struct {
+	clientFlags
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// run runs one command line and returns its exit code.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	// The first signal asks the command to finish. A second one is not caught.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	err := a.dispatch(ctx, args)
+	if _, quiet := errors.AsType[exitStatus](err); err != nil && !quiet {
+		a.notef("%v", err)
+	}
+	return exitCode(err)
+}
+
+func (a *app) dispatch(ctx context.Context, args []string) error {
+	var grammar commands
+	helped := false
+	parser, err := kong.New(&grammar,
+		kong.Name("rangestore"),
+		kong.Description("An ordered key-value store whose ranges can be owned and followed."),
+		kong.Writers(a.stdout, a.stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.DefaultEnvars("RANGESTORE"),
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	if err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		_, _ = parser.Parse([]string{"--help"}) // prints, and then misses the command
+		return exitStatus(exitUsage)
+	}
+	parsed, err := parser.Parse(args)
+	if helped {
+		return nil
+	}
+	if err != nil {
+		return usageError{fmt.Errorf("%w (see --help)", err)}
+	}
+	a.clientFlags = grammar.Flags
+	return parsed.Run(a)
+}
+
+// verbatim reads a string argument. Kong's own mapper passes it through JSON,
+// which would replace the bytes of a key that are not UTF-8.
+func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err != nil {
+		return err
+	}
+	target.SetString(fmt.Sprint(token.Value))
+	return nil
+}
+
+// interruptible returns what read returns, unless ctx ends first. Standard input
+// cannot be cancelled, so the read is then left for the process's exit to end.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, context.Cause(ctx)
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store"
+)
+
+type serveCmd struct {
+	Dir         string        `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
+	Name        string        `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
+	ClientAddr  string        `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
+	HTTPAddr    string        `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
+	PeerAddr    string        `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
+	Advertise   string        `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
+	Join        []string      `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
+	Expect      int           `placeholder:"N" help:"The number of voters, the same on every node at every start."`
+	History     time.Duration `default:"1h" help:"How long history is kept."`
+	HistorySize byteSize      `default:"1GiB" help:"The budget for history, which overrides --history."`
+	RaftLogSize byteSize      `default:"256MiB" help:"How much Raft log is kept for lagging members."`
+	LogLevel    string        `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
+}
+
+// Validate is called by kong.
+func (cmd *serveCmd) Validate() error {
+	switch {
+	case cmd.Dir == "":
+		return errors.New("--dir must name a directory")
+	case cmd.History <= 0:
+		return errors.New("--history must be above 0")
+	}
+	return nil
+}
+
+// Run serves until SIGINT or SIGTERM, or until the store fails.
+func (cmd *serveCmd) Run(ctx context.Context, a *app) (err error) {
+	var n node
+	defer func() { err = errors.Join(err, n.close()) }()
+	if err := n.listen(cmd.ClientAddr, cmd.HTTPAddr); err != nil {
+		return err
+	}
+	err = n.open(store.Options{
+		Dir: cmd.Dir, Name: cmd.Name, Peer: cmd.PeerAddr, Advertise: cmd.Advertise, Join: cmd.Join, Expect: cmd.Expect,
+		History: cmd.History, HistorySize: int64(cmd.HistorySize), RaftLogSize: int64(cmd.RaftLogSize),
+		Logger: newLogger(a.stderr, cmd.LogLevel, a.JSON),
+	})
+	if errors.Is(err, kv.ErrInvalid) {
+		return usageError{err}
+	}
+	if err != nil {
+		return err
+	}
+	n.log.Info("started", "dir", cmd.Dir, "peer", n.store.PeerAddr())
+	return n.serve(ctx)
+}

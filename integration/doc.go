@@ -1,0 +1,3 @@
+// Package integration holds black-box tests, which build the rangestore program
+// and send real signals to its processes.
+package integration
