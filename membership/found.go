@@ -15,12 +15,14 @@ const (
 	// guestPatience is how long a node listens for an existing cluster before it
 	// founds one with guests. Members survey at least once in that time.
 	guestPatience = memberInterval + surveyTimeout
+	// adoptionPatience is the most that a founder delays its first election.
+	adoptionPatience = 300 * time.Millisecond
 )
 
 // course is what a node without a store does next: one field is set.
 type course struct {
 	adopt lineage
-	// founders are the first voters of a store that this node is to found.
+	// founders are the first voters of a store that this node is to found, itself first.
 	founders []card
 	wait     error
 }
@@ -116,45 +118,65 @@ func chooseStore(stores map[lineage]int, asked int) course {
 // seek acts on the survey of a node without a store.
 func (a *Agent) seek(s survey) error {
 	visitors := a.desk.recentVisitors()
-	c := chooseCourse(s, visitors, time.Since(a.started))
-	if c.wait != nil {
+	var err error
+	switch c := chooseCourse(s, visitors, time.Since(a.started)); {
+	case c.wait != nil:
 		a.waitFor(c.wait)
 		return nil
-	}
-	peers := c.founders
-	if c.founders != nil {
-		ids := make([]string, len(c.founders))
-		for i, f := range c.founders {
-			ids[i] = f.ID
-		}
-		if err := a.found(ids); err != nil {
-			return err
-		}
-	} else {
-		if err := a.cfg.Directory.Enter(c.adopt.Store, c.adopt.Timeline, nil); err != nil {
-			return err
-		}
-		a.cfg.Logger.Info("joining a cluster", "store", c.adopt.Store)
+	case c.founders != nil:
+		err = a.found(c.founders)
+	default:
 		s.others = visitors
-		peers = s.members(c.adopt)
+		err = a.enter(c.adopt, nil, s.members(c.adopt))
 	}
-	for _, p := range peers {
-		remember(a.cfg, p.ID, p.profile)
+	if err != nil {
+		return err
 	}
 	a.settled = true
 	a.place()
 	return nil
 }
 
-// found makes a new store. The directory records the decision first, so that
-// resumeFounding can finish it after a crash.
-func (a *Agent) found(voters []string) error {
-	store := strings.ToLower(rand.Text())
-	if err := a.cfg.Directory.Enter(store, firstTimeline, voters); err != nil {
+// enter binds the node to a store, and notes where its peers are.
+func (a *Agent) enter(l lineage, founders []string, peers []card) error {
+	if err := a.cfg.Directory.Enter(l.Store, l.Timeline, founders); err != nil {
 		return err
 	}
-	a.cfg.Logger.Info("founding a cluster", "store", store, "voters", len(voters))
+	if founders != nil {
+		a.cfg.Logger.Info("founding a cluster", "store", l.Store, "voters", len(founders))
+	} else {
+		a.cfg.Logger.Info("joining a cluster", "store", l.Store)
+	}
+	for _, p := range peers {
+		remember(a.cfg, p.ID, p.profile)
+	}
+	return nil
+}
+
+// found makes a new store. The directory records the decision first, so that
+// resumeFounding can finish it after a crash.
+func (a *Agent) found(founders []card) error {
+	voters := make([]string, len(founders))
+	for i, f := range founders {
+		voters[i] = f.ID
+	}
+	l := lineage{strings.ToLower(rand.Text()), firstTimeline}
+	if err := a.enter(l, voters, founders); err != nil {
+		return err
+	}
+	a.awaitAdoption(l, voters[1:])
 	return a.cfg.Group.Bootstrap(voters)
+}
+
+// awaitAdoption gives the other founders a moment to adopt the store. They refuse
+// Raft until then, and a first election that fails costs a whole timeout.
+func (a *Agent) awaitAdoption(l lineage, others []string) {
+	missing := slices.Clone(others)
+	for start := time.Now(); len(missing) > 0 && time.Since(start) < adoptionPatience; time.Sleep(minInterval) {
+		for _, c := range a.survey().members(l) {
+			missing = slices.DeleteFunc(missing, func(id string) bool { return id == c.ID })
+		}
+	}
 }
 
 // resumeFounding does the part of founding that needs no other node.
@@ -163,7 +185,7 @@ func (a *Agent) resumeFounding() error {
 		return a.cfg.Group.Bootstrap(voters)
 	}
 	if store, _ := a.cfg.Directory.Store(); store == "" && len(a.cfg.Join) == 0 {
-		return a.found([]string{a.cfg.ID})
+		return a.found([]card{{ID: a.cfg.ID}})
 	}
 	return nil
 }

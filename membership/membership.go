@@ -84,19 +84,26 @@ type Agent struct {
 	running sync.WaitGroup
 
 	// Only the survey loop touches these.
-	settled   bool            // no stranger can stop the node any more
-	strangers map[string]bool // the ids that it has warned of
+	settled    bool            // no stranger can stop the node any more
+	strangers  map[string]bool // the ids that it has warned of
+	nextReport time.Duration   // the age at which to say again what the node waits for
 
 	mu       sync.Mutex
 	placed   chan struct{} // closed once the node has a store that its join addresses do not dispute
 	obstacle error         // why placed is still open; nil afterwards
 }
 
+// A node that is waiting for a cluster logs why, unless the wait is short.
+const (
+	firstReport    = time.Second
+	reportInterval = 10 * time.Second
+)
+
 var errClosed = errors.New("membership has stopped")
 
 // Start starts an agent. It does not wait for other nodes.
 func Start(cfg Config) (*Agent, error) {
-	a := &Agent{cfg: cfg, started: time.Now(), placed: make(chan struct{})}
+	a := &Agent{cfg: cfg, started: time.Now(), nextReport: firstReport, placed: make(chan struct{})}
 	a.obstacle = errors.New("the join addresses have not answered yet")
 	if err := a.resumeFounding(); err != nil {
 		return nil, err
@@ -143,7 +150,8 @@ func (a *Agent) Done() <-chan struct{} { return a.ctx.Done() }
 // if the join addresses lead to another store.
 func (a *Agent) Err() error { return context.Cause(a.ctx) }
 
-// Close stops the agent. The node stays a member.
+// Close stops the agent and closes its connections. The node stays a member. If
+// memberlist is probing a silent peer, that goroutine ends within half a second.
 func (a *Agent) Close() error {
 	a.stop(errClosed)
 	var err error
@@ -171,10 +179,11 @@ func (a *Agent) isPlaced() bool {
 
 // waitFor records why a node without a store can neither join nor found one.
 func (a *Agent) waitFor(obstacle error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.obstacle.Error() != obstacle.Error() {
+	if time.Since(a.started) > a.nextReport {
+		a.nextReport = time.Since(a.started) + reportInterval
 		a.cfg.Logger.Info("waiting for a cluster", "reason", obstacle)
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.obstacle = obstacle
 }
