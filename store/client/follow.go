@@ -56,8 +56,9 @@ func (c *Client) Exchange(ctx context.Context, req *kvpb.FollowRequest, acks <-c
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, kv.ErrDamaged), errors.Is(err, kv.ErrOutcomeUnknown):
-			return fmt.Errorf("%w: %w", kv.ErrUnavailable, err) // another member may be sound
+		case errors.Is(err, kv.ErrDamaged), errors.Is(err, kv.ErrOverloaded), errors.Is(err, kv.ErrOutcomeUnknown):
+			// Each member serves followers from its own copy, so another may do better.
+			return fmt.Errorf("%w: %s", kv.ErrUnavailable, err.Error())
 		}
 		return err
 	})
