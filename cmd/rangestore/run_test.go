@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/storetest"
 )
 
@@ -226,4 +227,28 @@ func TestByteSize(t *testing.T) {
 			t.Errorf("%q is %d, %v; want %d", text, got, err, want)
 		}
 	}
+}
+
+func TestWatchSaysWhenHistoryIsGone(t *testing.T) {
+	sh, _ := newShell(t, storetest.Options{Configure: func(_ int, o *store.Options) { o.HistorySize = 1 }})
+	sh.exits(0, "put", "gone", "x")
+	sh.exits(0, "del", "gone")
+	sh.exits(0, "put", "kept", "y")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for sh.run(ctx, io.Discard, io.Discard, "get", "gone", "--at", "2") == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+
+	var out, errs bytes.Buffer
+	untilTheKey := writerFunc(func(p []byte) {
+		if out.Write(p); bytes.Contains(p, []byte("kept")) {
+			cancel()
+		}
+	})
+	if code := sh.run(ctx, untilTheKey, &errs, "watch", "--from", "2", "--json"); code != 0 {
+		t.Fatalf("watch exits with %d: %s", code, &errs)
+	}
+	contains(t, errs.String(), "history is gone")
+	contains(t, out.String(), `{"lsn":4,"op":"reset","start":"","end":""}`+"\n"+`{"lsn":4,"op":"image","key":"kept","value":"y",`)
 }
