@@ -313,6 +313,156 @@ func (x *CatchUpResponse) GetStage() string {
 	return ""
 }
 
+type DeadlinesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeadlinesRequest) Reset() {
+	*x = DeadlinesRequest{}
+	mi := &file_internal_peerpb_peer_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeadlinesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeadlinesRequest) ProtoMessage() {}
+
+func (x *DeadlinesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_peerpb_peer_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeadlinesRequest.ProtoReflect.Descriptor instead.
+func (*DeadlinesRequest) Descriptor() ([]byte, []int) {
+	return file_internal_peerpb_peer_proto_rawDescGZIP(), []int{6}
+}
+
+type DeadlinesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Deadlines     []*Deadline            `protobuf:"bytes,1,rep,name=deadlines,proto3" json:"deadlines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeadlinesResponse) Reset() {
+	*x = DeadlinesResponse{}
+	mi := &file_internal_peerpb_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeadlinesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeadlinesResponse) ProtoMessage() {}
+
+func (x *DeadlinesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_peerpb_peer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeadlinesResponse.ProtoReflect.Descriptor instead.
+func (*DeadlinesResponse) Descriptor() ([]byte, []int) {
+	return file_internal_peerpb_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DeadlinesResponse) GetDeadlines() []*Deadline {
+	if x != nil {
+		return x.Deadlines
+	}
+	return nil
+}
+
+type Deadline struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Session  uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Renewals uint64                 `protobuf:"varint,2,opt,name=renewals,proto3" json:"renewals,omitempty"`
+	// The time until the session falls due; negative if it has.
+	LeftMicro int64 `protobuf:"zigzag64,3,opt,name=left_micro,json=leftMicro,proto3" json:"left_micro,omitempty"`
+	// The grace for this renewal has been given.
+	Graced        bool `protobuf:"varint,4,opt,name=graced,proto3" json:"graced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deadline) Reset() {
+	*x = Deadline{}
+	mi := &file_internal_peerpb_peer_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deadline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deadline) ProtoMessage() {}
+
+func (x *Deadline) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_peerpb_peer_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deadline.ProtoReflect.Descriptor instead.
+func (*Deadline) Descriptor() ([]byte, []int) {
+	return file_internal_peerpb_peer_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Deadline) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *Deadline) GetRenewals() uint64 {
+	if x != nil {
+		return x.Renewals
+	}
+	return 0
+}
+
+func (x *Deadline) GetLeftMicro() int64 {
+	if x != nil {
+		return x.LeftMicro
+	}
+	return 0
+}
+
+func (x *Deadline) GetGraced() bool {
+	if x != nil {
+		return x.Graced
+	}
+	return false
+}
+
 var File_internal_peerpb_peer_proto protoreflect.FileDescriptor
 
 const file_internal_peerpb_peer_proto_rawDesc = "" +
@@ -332,11 +482,22 @@ const file_internal_peerpb_peer_proto_rawDesc = "" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12$\n" +
 	"\x0elast_log_index\x18\x03 \x01(\x04R\flastLogIndex\x12-\n" +
 	"\x06cursor\x18\x04 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x14\n" +
-	"\x05stage\x18\x05 \x01(\tR\x05stage2\x83\x02\n" +
+	"\x05stage\x18\x05 \x01(\tR\x05stage\"\x12\n" +
+	"\x10DeadlinesRequest\"O\n" +
+	"\x11DeadlinesResponse\x12:\n" +
+	"\tdeadlines\x18\x01 \x03(\v2\x1c.rangestore.peer.v1.DeadlineR\tdeadlines\"w\n" +
+	"\bDeadline\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
+	"\brenewals\x18\x02 \x01(\x04R\brenewals\x12\x1d\n" +
+	"\n" +
+	"left_micro\x18\x03 \x01(\x12R\tleftMicro\x12\x16\n" +
+	"\x06graced\x18\x04 \x01(\bR\x06graced2\x83\x02\n" +
 	"\x04Peer\x12I\n" +
 	"\x04Term\x12\x1f.rangestore.peer.v1.TermRequest\x1a .rangestore.peer.v1.TermResponse\x12X\n" +
 	"\tReadIndex\x12$.rangestore.peer.v1.ReadIndexRequest\x1a%.rangestore.peer.v1.ReadIndexResponse\x12V\n" +
-	"\aCatchUp\x12\".rangestore.peer.v1.CatchUpRequest\x1a#.rangestore.peer.v1.CatchUpResponse(\x010\x01B2Z0github.com/rangestore/rangestore/internal/peerpbb\x06proto3"
+	"\aCatchUp\x12\".rangestore.peer.v1.CatchUpRequest\x1a#.rangestore.peer.v1.CatchUpResponse(\x010\x012a\n" +
+	"\x05Clock\x12X\n" +
+	"\tDeadlines\x12$.rangestore.peer.v1.DeadlinesRequest\x1a%.rangestore.peer.v1.DeadlinesResponseB2Z0github.com/rangestore/rangestore/internal/peerpbb\x06proto3"
 
 var (
 	file_internal_peerpb_peer_proto_rawDescOnce sync.Once
@@ -350,7 +511,7 @@ func file_internal_peerpb_peer_proto_rawDescGZIP() []byte {
 	return file_internal_peerpb_peer_proto_rawDescData
 }
 
-var file_internal_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_internal_peerpb_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_internal_peerpb_peer_proto_goTypes = []any{
 	(*TermRequest)(nil),       // 0: rangestore.peer.v1.TermRequest
 	(*TermResponse)(nil),      // 1: rangestore.peer.v1.TermResponse
@@ -358,21 +519,27 @@ var file_internal_peerpb_peer_proto_goTypes = []any{
 	(*ReadIndexResponse)(nil), // 3: rangestore.peer.v1.ReadIndexResponse
 	(*CatchUpRequest)(nil),    // 4: rangestore.peer.v1.CatchUpRequest
 	(*CatchUpResponse)(nil),   // 5: rangestore.peer.v1.CatchUpResponse
-	(*kvpb.Cursor)(nil),       // 6: rangestore.v1.Cursor
+	(*DeadlinesRequest)(nil),  // 6: rangestore.peer.v1.DeadlinesRequest
+	(*DeadlinesResponse)(nil), // 7: rangestore.peer.v1.DeadlinesResponse
+	(*Deadline)(nil),          // 8: rangestore.peer.v1.Deadline
+	(*kvpb.Cursor)(nil),       // 9: rangestore.v1.Cursor
 }
 var file_internal_peerpb_peer_proto_depIdxs = []int32{
-	6, // 0: rangestore.peer.v1.CatchUpResponse.cursor:type_name -> rangestore.v1.Cursor
-	0, // 1: rangestore.peer.v1.Peer.Term:input_type -> rangestore.peer.v1.TermRequest
-	2, // 2: rangestore.peer.v1.Peer.ReadIndex:input_type -> rangestore.peer.v1.ReadIndexRequest
-	4, // 3: rangestore.peer.v1.Peer.CatchUp:input_type -> rangestore.peer.v1.CatchUpRequest
-	1, // 4: rangestore.peer.v1.Peer.Term:output_type -> rangestore.peer.v1.TermResponse
-	3, // 5: rangestore.peer.v1.Peer.ReadIndex:output_type -> rangestore.peer.v1.ReadIndexResponse
-	5, // 6: rangestore.peer.v1.Peer.CatchUp:output_type -> rangestore.peer.v1.CatchUpResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	9, // 0: rangestore.peer.v1.CatchUpResponse.cursor:type_name -> rangestore.v1.Cursor
+	8, // 1: rangestore.peer.v1.DeadlinesResponse.deadlines:type_name -> rangestore.peer.v1.Deadline
+	0, // 2: rangestore.peer.v1.Peer.Term:input_type -> rangestore.peer.v1.TermRequest
+	2, // 3: rangestore.peer.v1.Peer.ReadIndex:input_type -> rangestore.peer.v1.ReadIndexRequest
+	4, // 4: rangestore.peer.v1.Peer.CatchUp:input_type -> rangestore.peer.v1.CatchUpRequest
+	6, // 5: rangestore.peer.v1.Clock.Deadlines:input_type -> rangestore.peer.v1.DeadlinesRequest
+	1, // 6: rangestore.peer.v1.Peer.Term:output_type -> rangestore.peer.v1.TermResponse
+	3, // 7: rangestore.peer.v1.Peer.ReadIndex:output_type -> rangestore.peer.v1.ReadIndexResponse
+	5, // 8: rangestore.peer.v1.Peer.CatchUp:output_type -> rangestore.peer.v1.CatchUpResponse
+	7, // 9: rangestore.peer.v1.Clock.Deadlines:output_type -> rangestore.peer.v1.DeadlinesResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_internal_peerpb_peer_proto_init() }
@@ -386,9 +553,9 @@ func file_internal_peerpb_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_peerpb_peer_proto_rawDesc), len(file_internal_peerpb_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_internal_peerpb_peer_proto_goTypes,
 		DependencyIndexes: file_internal_peerpb_peer_proto_depIdxs,

@@ -202,3 +202,109 @@ var Peer_ServiceDesc = grpc.ServiceDesc{
 	},
 	Metadata: "internal/peerpb/peer.proto",
 }
+
+const (
+	Clock_Deadlines_FullMethodName = "/rangestore.peer.v1.Clock/Deadlines"
+)
+
+// ClockClient is the client API for Clock service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Clock lets members compare what their own clocks say about sessions.
+type ClockClient interface {
+	Deadlines(ctx context.Context, in *DeadlinesRequest, opts ...grpc.CallOption) (*DeadlinesResponse, error)
+}
+
+type clockClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewClockClient(cc grpc.ClientConnInterface) ClockClient {
+	return &clockClient{cc}
+}
+
+func (c *clockClient) Deadlines(ctx context.Context, in *DeadlinesRequest, opts ...grpc.CallOption) (*DeadlinesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeadlinesResponse)
+	err := c.cc.Invoke(ctx, Clock_Deadlines_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// ClockServer is the server API for Clock service.
+// All implementations must embed UnimplementedClockServer
+// for forward compatibility.
+//
+// Clock lets members compare what their own clocks say about sessions.
+type ClockServer interface {
+	Deadlines(context.Context, *DeadlinesRequest) (*DeadlinesResponse, error)
+	mustEmbedUnimplementedClockServer()
+}
+
+// UnimplementedClockServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedClockServer struct{}
+
+func (UnimplementedClockServer) Deadlines(context.Context, *DeadlinesRequest) (*DeadlinesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Deadlines not implemented")
+}
+func (UnimplementedClockServer) mustEmbedUnimplementedClockServer() {}
+func (UnimplementedClockServer) testEmbeddedByValue()               {}
+
+// UnsafeClockServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to ClockServer will
+// result in compilation errors.
+type UnsafeClockServer interface {
+	mustEmbedUnimplementedClockServer()
+}
+
+func RegisterClockServer(s grpc.ServiceRegistrar, srv ClockServer) {
+	// If the following call panics, it indicates UnimplementedClockServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Clock_ServiceDesc, srv)
+}
+
+func _Clock_Deadlines_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeadlinesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClockServer).Deadlines(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Clock_Deadlines_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClockServer).Deadlines(ctx, req.(*DeadlinesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// Clock_ServiceDesc is the grpc.ServiceDesc for Clock service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Clock_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "rangestore.peer.v1.Clock",
+	HandlerType: (*ClockServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Deadlines",
+			Handler:    _Clock_Deadlines_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "internal/peerpb/peer.proto",
+}

@@ -49,7 +49,11 @@ func (g *Group) compact() error {
 	if err != nil {
 		return err
 	}
-	return g.log.deleteThrough(through)
+	if err := g.log.deleteThrough(through); err != nil {
+		return err
+	}
+	g.Logger.Debug("cut the log", "through", through)
+	return nil
 }
 
 // cutFor returns the last entry to delete so that size bytes are left. The last

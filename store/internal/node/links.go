@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/rpc"
@@ -12,6 +13,9 @@ import (
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/internal/consensus"
 )
+
+// askTimeout is how long a peer may take to describe itself.
+const askTimeout = time.Second
 
 // links holds the connections to other members.
 type links struct {
@@ -102,4 +106,17 @@ func (l *links) close() {
 	for _, conn := range conns {
 		_ = conn.Close() // nothing is left to do about one that fails
 	}
+}
+
+// askPeers calls ask for every other member at once, and waits for them all.
+func (n *Node) askPeers(ctx context.Context, ask func(ctx context.Context, id string)) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, server := range n.group.Latest().Servers {
+		if id := string(server.ID); id != n.cfg.ID {
+			asking.Go(func() { ask(ctx, id) })
+		}
+	}
+	asking.Wait()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/statepb"
 )
 
@@ -22,7 +23,8 @@ const (
 // applied after it was sent, so the holder always gives up first.
 type liveness struct {
 	mu        sync.Mutex
-	term      uint64 // of the last entry applied
+	term      uint64    // of the last entry applied
+	graceEnd  time.Time // of that term
 	deadlines map[uint64]deadline
 	// earliest is at or before every deadline, and saves most scans.
 	earliest time.Time
@@ -35,7 +37,7 @@ type deadline struct {
 }
 
 // reset replaces the sessions. Those not renewed since keep their deadlines,
-// and the rest have their whole TTL, since nothing better is known.
+// and the rest have their whole TTL until a peer knows better.
 func (l *liveness) reset(renewals []fsm.Renewal, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -54,11 +56,9 @@ func (l *liveness) note(term uint64, renewals []fsm.Renewal, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if term != l.term {
-		l.term = term
+		l.term, l.graceEnd = term, now.Add(sessionGrace)
 		for id, d := range l.deadlines {
-			if graceEnd := now.Add(sessionGrace); !d.graced && d.at.Before(graceEnd) {
-				l.deadlines[id] = deadline{at: graceEnd, renewals: d.renewals, graced: true}
-			}
+			l.set(id, l.withGrace(d))
 		}
 	}
 	for _, r := range renewals {
@@ -71,10 +71,42 @@ func (l *liveness) renew(r fsm.Renewal, now time.Time) {
 		delete(l.deadlines, r.Session)
 		return
 	}
-	at := now.Add(r.TTL)
-	l.deadlines[r.Session] = deadline{at: at, renewals: r.Count}
-	if at.Before(l.earliest) {
-		l.earliest = at
+	l.set(r.Session, deadline{at: now.Add(r.TTL), renewals: r.Count})
+}
+
+func (l *liveness) set(session uint64, d deadline) {
+	if l.deadlines[session] = d; d.at.Before(l.earliest) {
+		l.earliest = d.at
+	}
+}
+
+func (l *liveness) withGrace(d deadline) deadline {
+	if !d.graced && d.at.Before(l.graceEnd) {
+		d.at, d.graced = l.graceEnd, true
+	}
+	return d
+}
+
+// report returns the deadlines for a peer, whose clock has another origin.
+func (l *liveness) report(now time.Time) (all []*peerpb.Deadline) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, d := range l.deadlines {
+		all = append(all, &peerpb.Deadline{Session: id, Renewals: d.renewals, LeftMicro: d.at.Sub(now).Microseconds(), Graced: d.graced})
+	}
+	return all
+}
+
+// adopt takes over the earlier of a peer's deadlines. None is ever too early,
+// since the peer too counts from after the renewal was sent.
+func (l *liveness) adopt(reported []*peerpb.Deadline, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range reported {
+		theirs := l.withGrace(deadline{now.Add(time.Duration(r.LeftMicro) * time.Microsecond), r.Renewals, r.Graced})
+		if own, ok := l.deadlines[r.Session]; ok && own.renewals == theirs.renewals && theirs.at.Before(own.at) {
+			l.set(r.Session, theirs)
+		}
 	}
 }
 

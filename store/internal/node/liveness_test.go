@@ -38,6 +38,14 @@ func TestSessionsFallDue(t *testing.T) {
 	expect("after a renewal", 5, 29*time.Second, 0)
 	expect("an install does not restart the TTL", 5, 30*time.Second, 1)
 
+	var restarted liveness
+	restarted.reset(renewal(2), at(25*time.Second))
+	restarted.note(5, nil, at(25*time.Second))
+	restarted.adopt(l.report(at(26*time.Second)), at(26*time.Second))
+	if early, due := restarted.due(5, at(29*time.Second)), restarted.due(5, at(30*time.Second)); len(early) != 0 || len(due) != 1 {
+		t.Fatalf("a restarted member has %v due before its peer and %v with it", early, due)
+	}
+
 	l.note(5, []fsm.Renewal{{Session: 1}}, at(30*time.Second))
 	expect("after its end", 5, time.Hour, 0)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -62,6 +63,7 @@ type Node struct {
 	liveness  liveness
 	followers followers
 	sweepDue  signal
+	leaderMet signal
 
 	// ctx ends when the group has stopped, and with it every task.
 	ctx   context.Context
@@ -77,7 +79,7 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, machine: machine, sweepDue: newSignal()}
+	n := &Node{cfg: cfg, machine: machine, sweepDue: newSignal(), leaderMet: newSignal()}
 	n.links.peers = cfg.Peers
 	n.commands.filled, n.queries.filled = newSignal(), newSignal()
 
@@ -96,13 +98,16 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n.ctx, n.close = n.group.Context(), sync.OnceValue(n.shutDown)
 
-	for _, task := range []func(){n.trackLeader, n.propose, n.answerQueries, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep} {
+	for _, task := range []func(){
+		n.trackLeader, n.propose, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
+	} {
 		n.tasks.Go(task)
 	}
 	if cfg.Peers != nil {
 		n.server = grpc.NewServer(rpc.ServerOptions()...)
 		rpc.Register(n.server, lastHop{n}, cfg.StoreID)
 		n.group.Register(n.server)
+		peerpb.RegisterClockServer(n.server, clockService{liveness: &n.liveness})
 		n.tasks.Go(func() { _ = n.server.Serve(cfg.Peers.RPCListener()) }) // fails only when the port closes
 	}
 	return n, nil

@@ -126,6 +126,7 @@ func (n *Node) trackLeader() {
 			n.links.forwardTo(leader)
 		}
 		if leader != known && leader != "" {
+			n.leaderMet.raise()
 			name, _ := n.describe(leader)
 			n.cfg.Logger.Info("the cluster has a leader", "leader", name, "term", n.group.Term())
 		}

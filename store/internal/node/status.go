@@ -14,9 +14,6 @@ import (
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
-// statusTimeout is how long a member may take to describe itself.
-const statusTimeout = time.Second
-
 // Status implements [backend.Backend].
 func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error) {
 	if n.ctx.Err() != nil {
@@ -26,21 +23,15 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 	if err != nil || req.GetLocal() {
 		return status, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	others := slices.DeleteFunc(slices.Clone(n.group.Latest().Servers), func(s raft.Server) bool { return string(s.ID) == n.cfg.ID })
-	reports := make([]*kvpb.StatusResponse, len(others))
-	var asking sync.WaitGroup
-	for i, server := range others {
-		asking.Go(func() { reports[i] = n.statusOf(ctx, string(server.ID), req.GetFollowers()) })
-	}
-	asking.Wait()
-
-	for _, report := range reports {
+	var mu sync.Mutex
+	n.askPeers(ctx, func(ctx context.Context, id string) {
+		report := n.statusOf(ctx, id, req.GetFollowers())
+		mu.Lock()
+		defer mu.Unlock()
 		status.Lsn = max(status.Lsn, report.Lsn)
 		status.Members = append(status.Members, report.Members...)
 		status.Followers = append(status.Followers, report.Followers...)
-	}
+	})
 	slices.SortFunc(status.Members, func(a, b *kvpb.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Id, b.Id)) })
 	slices.SortStableFunc(status.Followers, func(a, b *kvpb.Follower) int { return cmp.Compare(a.Name, b.Name) })
 	return status, nil
