@@ -41,6 +41,10 @@ type state struct {
 	heads    headCache
 }
 
+func newState() *state {
+	return &state{meta: new(statepb.Meta), ranges: newTable(), sessions: map[uint64]*statepb.Session{}, memory: newMemory()}
+}
+
 // Open opens the state in dir, or creates that of a new store. It reads the
 // ranges, sessions and request memory, but no keys and no history.
 func Open(dir string, log hclog.Logger) (*Machine, error) {
@@ -59,7 +63,7 @@ func Open(dir string, log hclog.Logger) (*Machine, error) {
 
 // load reads the state from disk and publishes it.
 func (m *Machine) load() error {
-	s := &state{meta: new(statepb.Meta), ranges: newTable(), sessions: map[uint64]*statepb.Session{}, memory: newMemory()}
+	s := newState()
 	err := m.db.Use(func(db *pebble.DB) error {
 		r := &reader{source: db}
 		s.read(r)

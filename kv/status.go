@@ -12,6 +12,18 @@ type Status struct {
 	Members []Member
 }
 
+// Manifest describes a copy of the whole store without its data.
+type Manifest struct {
+	StoreID       string
+	Timeline, LSN uint64
+	// RaftIndex is the last log entry that the copy holds the effects of.
+	RaftIndex uint64
+	// Unapplied counts a stopped node's log entries after that. A crash leaves
+	// some, and the node applies those that were committed when it next starts.
+	Unapplied uint64
+	Ranges    []Range
+}
+
 // Role is a member's part in the Raft group.
 type Role string
 

@@ -27,13 +27,15 @@ type commands struct {
 	Scan scanCmd `cmd:"" group:"Keys:" help:"Print keys and values in order, as of one LSN."`
 	Txn  txnCmd  `cmd:"" group:"Keys:" help:"Run a transaction that is given as JSON."`
 
-	Range  rangeCmd  `cmd:"" group:"Ranges, leases and followers:" help:"List, cut, join and guard ranges."`
-	Lease  leaseCmd  `cmd:"" group:"Ranges, leases and followers:" help:"Own a range."`
-	Watch  watchCmd  `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
-	Follow followCmd `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
+	Range     rangeCmd     `cmd:"" group:"Ranges, leases and followers:" help:"List, cut, join and guard ranges."`
+	Lease     leaseCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Own a range."`
+	Watch     watchCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
+	Follow    followCmd    `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
+	Followers followersCmd `cmd:"" group:"Ranges, leases and followers:" help:"Show how far each follower has come in each range."`
 
-	Status statusCmd `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
-	Bench  benchCmd  `cmd:"" group:"Operating:" help:"Put load on a running cluster. Overwrites keys under --key-prefix."`
+	Status  statusCmd  `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
+	Inspect inspectCmd `cmd:"" group:"Operating:" help:"Print a stopped node's manifest."`
+	Bench   benchCmd   `cmd:"" group:"Operating:" help:"Put load on a running cluster. Overwrites keys under --key-prefix."`
 }
 
 // app is what every command is given.

@@ -138,18 +138,23 @@ func (c *Client) Ready(ctx context.Context) error {
 
 // Status returns one member's view of the cluster. It needs no quorum.
 func (c *Client) Status(ctx context.Context) (kv.Status, error) {
+	resp, err := c.status(ctx, &kvpb.StatusRequest{})
+	return convert.Status(resp), err
+}
+
+func (c *Client) status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error) {
 	r := retry{client: c}
 	for {
 		var resp *kvpb.StatusResponse
 		err := c.stream(ctx, func(ctx context.Context, b backend.Backend) (err error) {
-			resp, err = b.Status(ctx, &kvpb.StatusRequest{})
+			resp, err = b.Status(ctx, req)
 			return err
 		})
 		if err == nil {
-			return convert.Status(resp), nil
+			return resp, nil
 		}
 		if err := r.after(ctx, err); err != nil {
-			return kv.Status{}, err
+			return nil, err
 		}
 	}
 }

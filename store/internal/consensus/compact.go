@@ -10,6 +10,7 @@ import (
 
 const (
 	compactInterval = 200 * time.Millisecond
+	flushInterval   = 30 * time.Second
 	// A log over its size is cut to 1/compactSlack below it.
 	compactSlack = 8
 	// catchUpAllowance is how far the log may outgrow its size for a member
@@ -27,6 +28,21 @@ func (g *Group) keepLogShort() {
 	}
 }
 
+// keepReplayShort flushes a state machine that is too quiet to fill its memory.
+func (g *Group) keepReplayShort() {
+	for due := uint64(0); g.sleep(flushInterval); due = g.Machine.Meta().RaftIndex {
+		_ = g.makeDurable(due) // the machine reports its own failures
+	}
+}
+
+func (g *Group) makeDurable(index uint64) error {
+	durable, err := g.Machine.DurableIndex()
+	if err == nil && durable < index {
+		err = g.Machine.Flush()
+	}
+	return err
+}
+
 func (g *Group) compact() error {
 	_, _, size := g.log.bounds()
 	if size <= g.LogSize {
@@ -42,11 +58,7 @@ func (g *Group) compact() error {
 	if first, _, _ := g.log.bounds(); through < first {
 		return nil
 	}
-	durable, err := g.Machine.DurableIndex()
-	if err == nil && durable < through {
-		err = g.Machine.Flush()
-	}
-	if err != nil {
+	if err := g.makeDurable(through); err != nil {
 		return err
 	}
 	if err := g.log.deleteThrough(through); err != nil {

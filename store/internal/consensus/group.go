@@ -99,6 +99,7 @@ func Open(cfg Config) (*Group, error) {
 	}))
 	g.transport.start()
 	g.spawn(&g.tasks, g.keepLogShort)
+	g.spawn(&g.tasks, g.keepReplayShort)
 	g.spawn(&g.tasks, g.stopWithMachine)
 	if voters := g.latestVoters(); len(voters) == 1 && voters[0] == cfg.ID {
 		g.transport.campaign()

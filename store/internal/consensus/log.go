@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"runtime/debug"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -51,16 +49,8 @@ var _ raft.LogStore = (*logStore)(nil)
 // openLog opens the log of a state machine that has applied through an index.
 func openLog(path string, applied uint64, abort func(error) error) (*logStore, error) {
 	l := &logStore{abort: abort}
-	err := guarded(func() (err error) {
-		l.bolt, err = raftboltdb.New(raftboltdb.Options{
-			Path: path, MsgpackUseNewTimeFormat: true,
-			BoltOptions: &bbolt.Options{
-				Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 1 << 30,
-			},
-		})
-		return err
-	})
-	if err != nil {
+	var err error
+	if l.bolt, err = openBolt(path, bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 1 << 30}); err != nil {
 		return nil, err
 	}
 	if err := guarded(func() error { return l.recover(applied) }); err != nil {
@@ -260,16 +250,4 @@ func checksum(parts ...[]byte) (sum uint32) {
 		sum = crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), part)
 	}
 	return sum
-}
-
-// guarded turns the panics and memory faults with which bolt meets a damaged
-// file into errors.
-func guarded(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: the Raft log cannot be read: %v", kv.ErrDamaged, cause)
-		}
-	}()
-	return f()
 }

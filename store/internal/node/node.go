@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -75,7 +74,7 @@ var _ backend.Backend = (*Node)(nil)
 
 // Open starts a member. It does not wait for a leader.
 func Open(cfg Config) (*Node, error) {
-	machine, err := fsm.Open(filepath.Join(cfg.Dir, "state"), cfg.Logger.Named("state"))
+	machine, err := fsm.Open(statePath(cfg.Dir), cfg.Logger.Named("state"))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +83,7 @@ func Open(cfg Config) (*Node, error) {
 	n.commands.filled, n.queries.filled = newSignal(), newSignal()
 
 	group := consensus.Config{
-		ID: cfg.ID, LogPath: filepath.Join(cfg.Dir, "raft.db"), LogSize: cfg.RaftLogSize,
+		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
 		Machine: machine, Logger: cfg.Logger, Peer: n.links.peerClient, Applied: n.applied, Installed: n.installed,
 	}
 	if cfg.Peers != nil {
