@@ -132,7 +132,8 @@ func (b *batch) applyChange(r *statepb.Range, c *change) {
 }
 
 func (b *batch) applyLease(r *statepb.Range, lease *kvpb.LeaseChange) {
-	if r.Holder != lease.Holder {
+	// A new epoch ends the old lease, even one that passes to its own session.
+	if r.Epoch == b.meta.Lsn {
 		if r.Holder != 0 {
 			loser := b.editSession(r.Holder).Info
 			loser.Leases--

@@ -3,6 +3,7 @@ package fsm
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -45,7 +46,7 @@ func (m *Machine) Receive(transfer io.Reader) (*Received, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first.GetMeta() == nil {
+	if first.GetMeta().GetVersion() == 0 {
 		return nil, fmt.Errorf("%w: the transfer does not begin with a manifest", kv.ErrDamaged)
 	}
 	if err := checkVersion("the transfer", first.Meta.Version); err != nil {
@@ -86,7 +87,8 @@ func (r *Received) fill(first *statepb.Frame, frames *frameReader, own table) er
 		}
 		for i, key := range frame.Keys {
 			if err := admitEntry(own, key, frame.Values[i]); err != nil {
-				return err
+				// Only the checksum can tell a stale record from a damaged one.
+				return cmp.Or(frames.drain(), err)
 			}
 			if err := r.stage.Set(key, frame.Values[i]); err != nil {
 				return err
@@ -140,7 +142,8 @@ func (m *Machine) Install(r *Received) error {
 			kv.ErrWrongStore, r.meta.StoreId, r.meta.Timeline, own.StoreId, own.Timeline)
 	case own.Lsn < r.base:
 		return fmt.Errorf("%w: the transfer builds on LSN %d, and this member is at %d", kv.ErrInvalid, r.base, own.Lsn)
-	case own.RaftIndex > r.meta.RaftIndex || own.Lsn > r.meta.Lsn:
+	case own.RaftIndex > r.meta.RaftIndex || own.Lsn > r.meta.Lsn,
+		own.RaftIndex == r.meta.RaftIndex && own.Steps > r.meta.Steps:
 		return fmt.Errorf("%w: the transfer is of log index %d, and this member is at %d", kv.ErrInvalid, r.meta.RaftIndex, own.RaftIndex)
 	}
 	err := r.stage.Commit()
@@ -185,4 +188,13 @@ func (f *frameReader) next() (*statepb.Frame, error) {
 	f.digest.Write(binary.AppendUvarint(nil, size))
 	f.digest.Write(data)
 	return frame, nil
+}
+
+// drain checks the frames that are left.
+func (f *frameReader) drain() error {
+	for {
+		if frame, err := f.next(); frame == nil {
+			return err
+		}
+	}
 }

@@ -100,10 +100,14 @@ func versionSpan(span kv.Span) kv.Span {
 func newComparer() *pebble.Comparer {
 	c := *pebble.DefaultComparer
 	c.Name = "rangestore.v1"
+	// Pebble also splits the shortened keys in its indexes, and they must sort by
+	// prefix as they do by bytes. Counting back from the end fails for those that
+	// stop inside an LSN.
 	c.Split = func(key []byte) int {
-		n := len(key) - lsnSize
-		if n > len(keyEnd) && key[0] == spaceVersions && string(key[n-len(keyEnd):n]) == keyEnd {
-			return n
+		if len(key) > 0 && key[0] == spaceVersions {
+			if n := bytes.Index(key, []byte(keyEnd)); n >= 0 {
+				return n + len(keyEnd)
+			}
 		}
 		return len(key)
 	}
