@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -48,13 +49,13 @@ type fixture struct {
 	client *client.Client
 }
 
-func start(t *testing.T, nodes int) *fixture {
+func start(t *testing.T, nodes int, flags ...string) *fixture {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx}
 	var err error
-	f.dir, err = os.MkdirTemp("", t.Name())
+	f.dir, err = os.MkdirTemp("", path.Base(t.Name()))
 	f.check(err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -63,7 +64,7 @@ func start(t *testing.T, nodes int) *fixture {
 			f.check(os.RemoveAll(f.dir))
 		}
 	})
-	f.Cluster, err = procs.StartCluster(ctx, procs.Options{Binary: binary, Dir: f.dir, Nodes: nodes})
+	f.Cluster, err = procs.StartCluster(ctx, procs.Options{Binary: binary, Dir: f.dir, Nodes: nodes, Flags: flags})
 	f.check(err)
 	t.Cleanup(func() { f.check(f.Close()) })
 	f.client, err = client.Dial(client.Options{Endpoints: f.Endpoints()})

@@ -159,7 +159,7 @@ func (l *smallLog) configure(i int, o *store.Options) {
 		if bytes.Contains(line, []byte("cut the log")) {
 			l.compactions[i].Add(1)
 		}
-		if bytes.Contains(line, []byte("Installed remote snapshot")) {
+		if bytes.Contains(line, []byte("installing a transfer")) {
 			l.installs[i].Add(1)
 		}
 	})

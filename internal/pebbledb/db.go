@@ -74,7 +74,7 @@ func Open(opts Options) (*DB, error) {
 	db.options.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	db.options.EnsureDefaults()
 
-	err := db.unlessWedged(nil, func() (err error) {
+	err := db.unlessWedged(context.Background(), func() (err error) {
 		db.pebble, err = pebble.Open(opts.Dir, db.options)
 		return err
 	})

@@ -99,16 +99,12 @@ func (f *faults) nextTrouble() context.Context {
 }
 
 // unlessWedged runs work and waits for it, but not once it may never return:
-// after a fatal error, or once trouble, if given, has ended with a disk error.
+// after a fatal error, or once trouble has ended with a disk error.
 func (f *faults) unlessWedged(trouble context.Context, work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 
-	var troubled <-chan struct{}
-	if trouble != nil {
-		troubled = trouble.Done()
-	}
-	for {
+	for troubled := trouble.Done(); ; {
 		select {
 		case err := <-done:
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
@@ -113,7 +114,15 @@ func (s *service) Follow(stream kvpb.Store_FollowServer) error {
 			cancel(err)
 		}
 	}()
-	err = s.backend.Follow(ctx, first.GetRequest(), acks, stream.Send)
+	err = s.backend.Follow(ctx, first.GetRequest(), acks, func(batch *kvpb.FollowBatch) error {
+		if err := stream.Send(batch); err != nil || proto.Size(batch) < responseWindow {
+			return err
+		}
+		// Send only queues a message, and it is the next one that waits. Let that
+		// be an empty one, so that a follower that stops reading holds one large
+		// batch rather than three copies.
+		return stream.Send(new(kvpb.FollowBatch))
+	})
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}

@@ -22,6 +22,7 @@ func (s service) CatchUp(stream peerpb.Peer_CatchUpServer) (err error) {
 		return err
 	}
 
+	g.Logger.Debug("receiving a transfer", "from_lsn", member.Cursor.Lsn)
 	received, err := g.Machine.Receive(&chunkReader{stream: stream})
 	if err != nil {
 		return err
@@ -29,6 +30,7 @@ func (s service) CatchUp(stream peerpb.Peer_CatchUpServer) (err error) {
 	defer func() { err = errors.Join(err, received.Close()) }()
 	name := g.stages.add(received)
 	defer g.stages.remove(name)
+	g.Logger.Debug("staged a transfer", "to_lsn", received.Meta().Lsn)
 	if err := stream.Send(&peerpb.CatchUpResponse{Stage: name}); err != nil {
 		return err
 	}
@@ -48,9 +50,11 @@ func (g *Group) install(received *fsm.Received) error {
 	if err := g.Err(); err != nil {
 		return err
 	}
+	g.Logger.Debug("installing a transfer", "index", index)
 	if err := g.Machine.Install(received); err != nil {
 		return err
 	}
+	g.Logger.Info("installed a transfer", "lsn", received.Meta().Lsn)
 	// Raft would keep the old log, entries that never committed included, and
 	// could send them to others as committed if it came to lead.
 	if err := errors.Join(g.log.deleteThrough(index), g.Installed()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"google.golang.org/grpc"
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/peerpb"
@@ -55,7 +56,7 @@ func (g *Group) catchUp(ctx context.Context, id raft.ServerID, view *fsm.View, r
 	if err != nil {
 		return err
 	}
-	stream, err := client.CatchUp(ctx)
+	stream, err := client.CatchUp(ctx, grpc.WaitForReady(true)) // it may have just come back
 	if err != nil {
 		return err
 	}

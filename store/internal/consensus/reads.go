@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/kv"
 )
@@ -130,6 +132,6 @@ func (g *Group) ask(ctx context.Context, id string) *peerpb.TermResponse {
 	if err != nil {
 		return nil
 	}
-	resp, _ := client.Term(ctx, &peerpb.TermRequest{})
+	resp, _ := client.Term(ctx, &peerpb.TermRequest{}, grpc.WaitForReady(true))
 	return resp
 }

@@ -9,7 +9,7 @@ import (
 
 func TestSessionsFallDue(t *testing.T) {
 	start := time.Now()
-	at := func(d time.Duration) time.Time { return start.Add(d) }
+	at := start.Add
 	renewal := func(count uint64) []fsm.Renewal {
 		return []fsm.Renewal{{Session: 1, Count: count, TTL: 10 * time.Second}}
 	}
