@@ -156,7 +156,12 @@ func TestDamageIsNeverServed(t *testing.T) {
 		if text == "" {
 			continue
 		}
-		for _, at := range []int{0, len(text) / 3, len(text) * 2 / 3, len(text) - 1} {
+		places := []int{0, len(text) / 3, len(text) * 2 / 3, len(text) - 1}
+		// A manifest cut inside its last entries still opens, without their tables.
+		for at := len(text) - 20; strings.HasPrefix(name, "data/MANIFEST") && at > 0; at -= 40 {
+			places = append(places, at)
+		}
+		for _, at := range places {
 			flipped := bytes.Clone([]byte(text))
 			flipped[at] ^= 0x10
 			try(fmt.Sprintf("%s cut at %d", name, at), func(dir string) error { return os.Truncate(filepath.Join(dir, name), int64(at)) })

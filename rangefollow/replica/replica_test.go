@@ -202,8 +202,8 @@ func TestCloseEndsReadsAndWaits(t *testing.T) {
 		go func() { waited <- r.WaitFor(t.Context(), 99) }()
 		check(t, s.Send(script.Reset(20, span), script.Image("b=3")))
 
-		for range r.Scan(span) {
-			check(t, r.Close())
+		for _, err := range r.Scan(span) { // an open scan must not hold Close up
+			check(t, errors.Join(err, r.Close()))
 		}
 		_, getErr := r.Get([]byte("n"))
 		_, viewErr := view.Get([]byte("n"))
