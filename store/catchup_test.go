@@ -8,13 +8,12 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/rangefollow"
@@ -134,8 +133,8 @@ func TestAMemberIsSentWhatItMissedAndCanPassItOn(t *testing.T) {
 	c.WaitReady()
 	want := history(t, c.Store(0))
 	for _, i := range []int{2, added} {
-		if diff := cmp.Diff(want, history(t, c.Store(i))); diff != "" {
-			t.Errorf("the history of node %d differs:\n%.2000s", i, diff)
+		if got := history(t, c.Store(i)); !reflect.DeepEqual(got, want) {
+			t.Errorf("the %d records of node %d differ from the %d of node 0", len(got), i, len(want))
 		}
 	}
 }

@@ -3,8 +3,11 @@ package consensus
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/rangestore/rangestore/kv"
 )
 
 // Bootstrap writes the first configuration, unless the member has state already.
@@ -92,5 +95,10 @@ func (g *Group) CaughtUp(ctx context.Context, id string) bool {
 // HandOver passes leadership to another voter. The member must be closed next:
 // an interrupted transfer can leave Raft refusing writes whenever it leads again.
 func (g *Group) HandOver(ctx context.Context) error {
-	return g.await(ctx, g.raft.LeadershipTransfer)
+	// Left to choose, Raft takes the longest log, even that of a voter that has died.
+	heir := g.peers.fittest(g.latestVoters())
+	if heir == "" {
+		return fmt.Errorf("%w: no other voter answers", kv.ErrUnavailable)
+	}
+	return g.await(ctx, func() raft.Future { return g.raft.LeadershipTransferToServer(heir, raft.ServerAddress(heir)) })
 }

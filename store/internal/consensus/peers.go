@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -67,6 +68,24 @@ func (ps *peers) oldestNeeded() uint64 {
 	return oldest
 }
 
+// fittest returns the voter that should lead next: one that is answering, with
+// the longest log, and of those the last to be heard from.
+func (ps *peers) fittest(voters []string) (best raft.ServerID) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	lead := new(peer)
+	for id, p := range ps.byID {
+		if slices.Contains(voters, string(id)) && time.Since(p.heard) < electionTimeout &&
+			cmp.Or(cmp.Compare(p.taken(), lead.taken()), p.heard.Compare(lead.heard)) > 0 {
+			best, lead = id, p
+		}
+	}
+	return best
+}
+
+// taken is the last entry that the peer is known to hold.
+func (p *peer) taken() uint64 { return p.announcement.PrevLogEntry }
+
 // heardFrom notes a peer's answer to req, and whether its log now ends with req's.
 func (g *Group) heardFrom(id raft.ServerID, req *raft.AppendEntriesRequest, appended bool) {
 	g.peers.update(id, req.Term, func(p *peer) {
@@ -79,7 +98,7 @@ func (g *Group) heardFrom(id raft.ServerID, req *raft.AppendEntriesRequest, appe
 			p.announcement.PrevLogEntry, p.announcement.PrevLogTerm = req.Entries[n-1].Index, req.Entries[n-1].Term
 		}
 		p.announcement.Entries, p.announcement.LeaderCommitIndex = nil, told
-		p.needs = p.announcement.PrevLogEntry
+		p.needs = p.taken()
 		g.announceTo(id, p)
 	})
 }
@@ -105,7 +124,7 @@ func (g *Group) Announce() {
 
 // announceTo is called with peers.mu held.
 func (g *Group) announceTo(id raft.ServerID, p *peer) {
-	committed := min(g.peers.wanted, p.announcement.PrevLogEntry)
+	committed := min(g.peers.wanted, p.taken())
 	if p.announcing || committed <= p.announcement.LeaderCommitIndex {
 		return
 	}

@@ -81,7 +81,11 @@ func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, req
 	return pastStaleConnections(func() error { return t.NetworkTransport.RequestVote(id, target, req, resp) })
 }
 
-// pastStaleConnections repeats an RPC that fails at once. A follower's pool may
+func (t *transport) TimeoutNow(id raft.ServerID, target raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+	return pastStaleConnections(func() error { return t.NetworkTransport.TimeoutNow(id, target, req, resp) })
+}
+
+// pastStaleConnections repeats an RPC that fails at once. The pool may
 // hold connections to a peer that has restarted since, and each would otherwise
 // cost an election.
 func pastStaleConnections(rpc func() error) error {
