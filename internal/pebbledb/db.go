@@ -55,12 +55,13 @@ func Open(opts Options) (*DB, error) {
 	}
 	db := &DB{opts: opts, faults: newFaults(opts.Logger), snapshots: map[*Snapshot]struct{}{}}
 	db.options = &pebble.Options{
-		FS:                          vfs.Default, // the default watches the disk on a goroutine that a failed Open leaks
-		Comparer:                    opts.Comparer,
-		DisableWAL:                  !opts.WAL,
-		ReadOnly:                    opts.ReadOnly,
-		ErrorIfNotExists:            opts.MustExist,
-		CacheSize:                   opts.CacheSize,
+		FS:               vfs.Default, // the default watches the disk on a goroutine that a failed Open leaks
+		Comparer:         opts.Comparer,
+		DisableWAL:       !opts.WAL,
+		ReadOnly:         opts.ReadOnly,
+		ErrorIfNotExists: opts.MustExist,
+		// Pebble takes the memtables, one in use and one kept for reuse, out of the cache.
+		CacheSize:                   opts.CacheSize + 2*opts.MemTableSize,
 		MemTableSize:                uint64(opts.MemTableSize),
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       24,
