@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -31,7 +32,10 @@ const (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait for timers, so run more of them than there are cores.
-	check(flag.Set("test.parallel", "8"))
+	// Under the race detector that would starve the sessions' renewals.
+	if info, ok := debug.ReadBuildInfo(); ok && !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		check(flag.Set("test.parallel", "8"))
+	}
 	goleak.VerifyTestMain(m)
 }
 
