@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	blockCacheSize = 48 << 20
+	blockCacheSize = 40 << 20
 	memTableSize   = 32 << 20
 )
 
