@@ -85,7 +85,7 @@ func TestInstallNeverGoesBackInsideAnEntry(t *testing.T) {
 	earlier := m.transferTo(m.cursor())
 	m.crashAfterOneBatch(2, m.encode(&statepb.Entry{
 		Trims:    []*statepb.Trim{{RangeId: 1, Lsn: 3}},
-		Requests: repeat(5, func(i int) *kvpb.Request { return withID(1, uint64(i)+1, 0, txnReq(keyOp(kvpb.Op_KIND_GET, "k"))) }),
+		Requests: repeat(5, func(i int) *kvpb.Request { return withID(1, uint64(i)+1, 0, txnReq(getOp("k"))) }),
 	}))
 	m.sweep()
 	wantError(t, m.install(earlier), kv.ErrInvalid, "log index 1")
@@ -158,7 +158,7 @@ func TestViewOutlivesTrimsButNotClose(t *testing.T) {
 	m.must(txnReq(putOp("k", []byte("new"))), splitReq("k"))
 	m.apply(&statepb.Entry{Trims: m.planTrims(time.Time{}, 0)})
 	m.sweep()
-	read := readReq(0, keyOp(kvpb.Op_KIND_GET, "k"))
+	read := readReq(0, getOp("k"))
 	if resp := v.Query(read); resp.Lsn != 2 || string(resp.Txn.Ops[0].Items[0].Value) != "old" {
 		t.Fatalf("got %v, want the old value", resp)
 	}
@@ -195,5 +195,16 @@ func TestWatcher(t *testing.T) {
 		if woken != step.woken {
 			t.Errorf("after %s: woken is %t", step.what, woken)
 		}
+	}
+}
+
+func TestReadManifest(t *testing.T) {
+	m := newMember(t)
+	m.must(splitReq("m"), txnReq(putOp("z", nil)))
+	check(t, m.Close())
+	got, err := ReadManifest(m.dir)
+	check(t, err)
+	if got.StoreID != "test" || got.LSN != 3 || got.RaftIndex != 1 || len(got.Ranges) != 2 || got.Ranges[1].Position.AppliedLSN != 3 {
+		t.Fatalf("got %+v", got)
 	}
 }

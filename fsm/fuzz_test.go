@@ -20,7 +20,7 @@ import (
 // one process share a machine, so that each meets what the others left.
 func FuzzRequest(f *testing.F) {
 	d := &dice{Rand: rand.New(rand.NewPCG(1, 0)), model: newModel(), sequences: map[uint64]uint64{}}
-	seeds := []*kvpb.Request{{}, readReq(1, keyOp(kvpb.Op_KIND_GET, "a")), txnReq(&kvpb.Op{}), mergeReq(""), splitReq(kv.Reserved)}
+	seeds := []*kvpb.Request{{}, readReq(1, getOp("a")), txnReq(&kvpb.Op{}), mergeReq(""), splitReq(kv.Reserved)}
 	for range 100 {
 		seeds = append(seeds, d.request())
 		d.model.answer(seeds[len(seeds)-1])
@@ -86,7 +86,7 @@ func FuzzReceive(f *testing.F) {
 func FuzzVersionKey(f *testing.F) {
 	for i, key := range points()[1:] {
 		f.Add([]byte(points()[i]), uint64(2), []byte(key), uint64(latest))
-		f.Add([]byte(key), uint64(7), []byte(key), uint64(0xfffe_0000_0000_0000))
+		f.Add([]byte(key), uint64(0xfffe_0000_0000_0000), []byte(key), uint64(7))
 	}
 	c := newComparer()
 	f.Fuzz(func(t *testing.T, keyA []byte, lsnA uint64, keyB []byte, lsnB uint64) {

@@ -221,7 +221,7 @@ func putOp(key string, value []byte) *kvpb.Op {
 	return &kvpb.Op{Kind: kvpb.Op_KIND_PUT, Key: []byte(key), Value: value}
 }
 
-func keyOp(kind kvpb.Op_Kind, key string) *kvpb.Op { return &kvpb.Op{Kind: kind, Key: []byte(key)} }
+func getOp(key string) *kvpb.Op { return &kvpb.Op{Kind: kvpb.Op_KIND_GET, Key: []byte(key)} }
 
 func txnReq(ops ...*kvpb.Op) *kvpb.Request {
 	return &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: ops}}}

@@ -56,8 +56,7 @@ func TestLimits(t *testing.T) {
 		{named: "result size is over the limit of 4 MiB", prepare: func(m *member) {
 			m.must(txnReq(putOp("a", make([]byte, kv.MaxResultSize/2-1-itemOverhead))))
 		}, request: func(over int) *kvpb.Request {
-			const get = kvpb.Op_KIND_GET
-			return txnReq(putOp("b", make([]byte, kv.MaxResultSize/2-1-itemOverhead+over)), keyOp(get, "a"), keyOp(get, "b"))
+			return txnReq(putOp("b", make([]byte, kv.MaxResultSize/2-1-itemOverhead+over)), getOp("a"), getOp("b"))
 		}},
 		{named: "records is over the limit of 16 MiB", prepare: func(m *member) {
 			putKeys(m, kv.MaxRecordsSize/kv.MaxKeySize-1, kv.MaxKeySize, 0)
@@ -107,7 +106,7 @@ func TestLimits(t *testing.T) {
 			m.must(openReq("full"))
 			putKeys(m, kv.MaxSessionKeysSize/kv.MaxKeySize-1, kv.MaxKeySize, 1)
 			m.must(attach("k"))
-		}, request: func(over int) *kvpb.Request { return attach(numbered(0, kv.MaxKeySize-1+over)[1:] + "x") }},
+		}, request: func(over int) *kvpb.Request { return attach(strings.Repeat("x", kv.MaxKeySize-1+over)) }},
 		{named: "number of ranges is over the limit of 50000", prepare: func(m *member) {
 			for keys := range slices.Chunk(repeat(kv.MaxRanges-2, func(i int) string { return numbered(i, 6) }), kv.MaxOps) {
 				m.must(splitReq(keys...))

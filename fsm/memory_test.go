@@ -36,9 +36,9 @@ func TestRequestMemoryIsBounded(t *testing.T) {
 		{"bytes", func(m *member) {
 			m.must(txnReq(putOp("big", make([]byte, kv.MaxValueSize))))
 			m.must(repeat(maxAnswersSize/kv.MaxValueSize-1, func(i int) *kvpb.Request {
-				return withID(1, uint64(2+i), 0, txnReq(keyOp(kvpb.Op_KIND_GET, "big")))
+				return withID(1, uint64(2+i), 0, txnReq(getOp("big")))
 			})...)
-		}, func(m *member) { m.must(withID(1, 1000, 0, txnReq(keyOp(kvpb.Op_KIND_GET, "big")))) }},
+		}, func(m *member) { m.must(withID(1, 1000, 0, txnReq(getOp("big")))) }},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
