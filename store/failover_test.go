@@ -2,15 +2,18 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/node"
 	"github.com/rangestore/rangestore/store/storetest"
 )
 
@@ -96,20 +99,38 @@ func TestUncommittedTailIsNeverApplied(t *testing.T) {
 	old := c.Leader()
 	a, b := othersThan(old)
 	c.Isolate(old)
+	// A node has few entries in flight, so a long tail takes going around it.
+	const tailLength = 100
+	group := c.Store(old).Backend().(*node.Node).Group()
 	var tail sync.WaitGroup
-	for n := range 500 {
-		tail.Add(1)
-		putOnce(c.Store(old), fmt.Sprint("tail/", n), func(resp *kvpb.Response) {
-			defer tail.Done()
-			if resp.GetError() == nil {
+	for n := range tailLength {
+		op := &kvpb.Op{Kind: kvpb.Op_KIND_PUT, Key: fmt.Append(nil, "tail/", n)}
+		req := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{op}}}}
+		tail.Go(func() {
+			if _, err := group.Propose(&statepb.Entry{Requests: []*kvpb.Request{req}}); err == nil {
 				t.Error("a leader without a quorum acknowledged a write")
 			}
 		})
-		time.Sleep(200 * time.Microsecond) // so that they do not all share an entry
 	}
 	tail.Wait()
-	log.outgrow(t, c, a, b)
+
+	// The others cut their logs at an index inside that tail.
+	for range 4 {
+		put(t, c.Store(a).Client(), "bulk", strings.Repeat("x", 100<<10))
+	}
+	put(t, c.Store(a).Client(), "bulk", "")
+	eventually(t, func() error {
+		if log.compactions[a].Load() == 0 || log.compactions[b].Load() == 0 {
+			return errors.New("the logs have not been cut")
+		}
+		return nil
+	})
+	// With the third member gone, nothing commits until the old leader takes appends.
+	third := a + b - c.Leader()
+	c.Stop(third)
 	c.Heal()
+	put(t, c.Store(old).Client(), "k", "v")
+	c.Start(third)
 	c.WaitReady()
 
 	// What is left of its old log must not reach a new member either.

@@ -240,10 +240,9 @@ type CatchUpResponse struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Term         uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
 	AppliedIndex uint64                 `protobuf:"varint,2,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
-	LastLogIndex uint64                 `protobuf:"varint,3,opt,name=last_log_index,json=lastLogIndex,proto3" json:"last_log_index,omitempty"`
-	Cursor       *kvpb.Cursor           `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor       *kvpb.Cursor           `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// In the second message.
-	Stage         string `protobuf:"bytes,5,opt,name=stage,proto3" json:"stage,omitempty"`
+	Stage         string `protobuf:"bytes,4,opt,name=stage,proto3" json:"stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,13 +287,6 @@ func (x *CatchUpResponse) GetTerm() uint64 {
 func (x *CatchUpResponse) GetAppliedIndex() uint64 {
 	if x != nil {
 		return x.AppliedIndex
-	}
-	return 0
-}
-
-func (x *CatchUpResponse) GetLastLogIndex() uint64 {
-	if x != nil {
-		return x.LastLogIndex
 	}
 	return 0
 }
@@ -476,13 +468,12 @@ const file_internal_peerpb_peer_proto_rawDesc = "" +
 	"\x11ReadIndexResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"$\n" +
 	"\x0eCatchUpRequest\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\xb5\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x8f\x01\n" +
 	"\x0fCatchUpResponse\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12#\n" +
-	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12$\n" +
-	"\x0elast_log_index\x18\x03 \x01(\x04R\flastLogIndex\x12-\n" +
-	"\x06cursor\x18\x04 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x14\n" +
-	"\x05stage\x18\x05 \x01(\tR\x05stage\"\x12\n" +
+	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12-\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x14\n" +
+	"\x05stage\x18\x04 \x01(\tR\x05stage\"\x12\n" +
 	"\x10DeadlinesRequest\"O\n" +
 	"\x11DeadlinesResponse\x12:\n" +
 	"\tdeadlines\x18\x01 \x03(\v2\x1c.rangestore.peer.v1.DeadlineR\tdeadlines\"w\n" +

@@ -133,37 +133,7 @@ func cutResponses(answers []answer) (batch *kvpb.Responses, charge int64) {
 
 // chargeOf returns the most bytes that req and its response can take.
 func chargeOf(req *kvpb.Request) int64 {
-	result := 0
-	switch op := req.GetOp().(type) {
-	case *kvpb.Request_Txn:
-		result = largestResult(op.Txn)
-	case *kvpb.Request_Read:
-		result = largestResult(op.Read.GetTxn())
-	case *kvpb.Request_ListRanges, *kvpb.Request_ListSessions:
-		result = kv.MaxResultSize
-	}
-	return int64(callCharge + proto.Size(req) + result)
-}
-
-// largestResult bounds the stored bytes that txn can return.
-func largestResult(txn *kvpb.Txn) int {
-	size := 0
-	for _, branch := range [...][]*kvpb.Op{txn.GetThenOps(), txn.GetElseOps()} {
-		for _, op := range branch {
-			switch kind := op.GetKind(); {
-			case kind == kvpb.Op_KIND_TXN:
-				size += largestResult(op.GetTxn())
-			case kind == kvpb.Op_KIND_SCAN, kind == kvpb.Op_KIND_DELETE_SPAN && op.GetPrevious():
-				size += kv.MaxResultSize
-			case kind == kvpb.Op_KIND_GET, op.GetPrevious():
-				size += kv.MaxValueSize
-			}
-			if size >= kv.MaxResultSize {
-				return kv.MaxResultSize
-			}
-		}
-	}
-	return size
+	return int64(callCharge + proto.Size(req) + backend.LargestResult(req))
 }
 
 // signal wakes the goroutine that waits on a channel with room for one.

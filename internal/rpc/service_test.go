@@ -5,6 +5,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -65,7 +66,7 @@ func TestChargeCoversWhatARequestCanReturn(t *testing.T) {
 		"many gets":           {[]*kvpb.Op{get, get, get}, kv.MaxResultSize},
 		"nested get":          {[]*kvpb.Op{{Kind: kvpb.Op_KIND_TXN, Txn: &kvpb.Txn{ElseOps: []*kvpb.Op{get}}}}, kv.MaxValueSize},
 	} {
-		if got := largestResult(&kvpb.Txn{ThenOps: c.ops}); got != c.want {
+		if got := backend.LargestResult(&kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: c.ops}}}); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

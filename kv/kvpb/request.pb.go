@@ -1507,7 +1507,7 @@ func (x *Merge) GetKey() []byte {
 	return nil
 }
 
-// Cuts span at both ends, and sets or lifts the guard of the ranges in it.
+// Sets or lifts the guard of span, cutting a range where only part of it changes.
 type Guard struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`

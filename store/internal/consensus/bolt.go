@@ -1,8 +1,13 @@
 package consensus
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"os"
 	"runtime/debug"
 	"time"
 
@@ -13,12 +18,58 @@ import (
 )
 
 func openBolt(path string, options bbolt.Options) (bolt *raftboltdb.BoltStore, err error) {
+	if err := checkMetaPages(path); err != nil {
+		return nil, err
+	}
 	options.Timeout = time.Second // or it waits for the file's lock for ever
 	err = guarded(func() (err error) {
 		bolt, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &options, MsgpackUseNewTimeFormat: true})
 		return err
 	})
 	return bolt, err
+}
+
+// Offsets in each of bolt's two meta pages, which are in the machine's byte order.
+const (
+	metaStart    = 16
+	metaPageSize = 24
+	metaPages    = 56
+	metaChecksum = 72
+	metaEnd      = 80
+)
+
+// checkMetaPages refuses a file that is cut short, or of whose two meta pages
+// either is damaged. Bolt would fall back on the other in silence, and so forget
+// the last append or vote. A meta fits in a sector, so no crash tears one.
+func checkMetaPages(path string) (err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	info, err := file.Stat()
+	if err != nil || info.Size() == 0 {
+		return err
+	}
+	var pageSize int64
+	for page := range int64(2) {
+		var meta [metaEnd]byte
+		if _, err := file.ReadAt(meta[:], page*pageSize); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[metaStart:metaChecksum])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaChecksum:]) {
+			return fmt.Errorf("%w: meta page %d fails its checksum", kv.ErrDamaged, page)
+		}
+		pageSize = int64(binary.NativeEndian.Uint32(meta[metaPageSize:]))
+		if size := pageSize * int64(binary.NativeEndian.Uint64(meta[metaPages:])); info.Size() < size {
+			return fmt.Errorf("%w: the file has %d of its %d bytes", kv.ErrDamaged, info.Size(), size)
+		}
+	}
+	return nil
 }
 
 // LastIndex returns the index of the last entry in a stopped member's log, and

@@ -15,8 +15,7 @@ import (
 func (s service) CatchUp(stream peerpb.Peer_CatchUpServer) (err error) {
 	g := s.group
 	view := g.Machine.View()
-	_, last, _ := g.log.bounds()
-	member := &peerpb.CatchUpResponse{Term: g.Term(), AppliedIndex: view.Meta().RaftIndex, LastLogIndex: last, Cursor: view.Cursor()}
+	member := &peerpb.CatchUpResponse{Term: g.Term(), AppliedIndex: view.Meta().RaftIndex, Cursor: view.Cursor()}
 	view.Close()
 	if err := stream.Send(member); err != nil {
 		return err
@@ -44,9 +43,6 @@ func (s service) CatchUp(stream peerpb.Peer_CatchUpServer) (err error) {
 // install runs while Raft's main loop waits for it, after every queued entry.
 func (g *Group) install(received *fsm.Received) error {
 	index := received.Meta().RaftIndex
-	if _, last, _ := g.log.bounds(); last >= index {
-		return fmt.Errorf("the log has grown to entry %d, and the snapshot is of %d", last, index)
-	}
 	if err := g.Err(); err != nil {
 		return err
 	}
@@ -55,9 +51,11 @@ func (g *Group) install(received *fsm.Received) error {
 		return err
 	}
 	g.Logger.Info("installed a transfer", "lsn", received.Meta().Lsn)
-	// Raft would keep the old log, entries that never committed included, and
-	// could send them to others as committed if it came to lead.
-	if err := errors.Join(g.log.deleteThrough(index), g.Installed()); err != nil {
+	dropped, err := g.log.dropIfStale(index, received.Meta().RaftTerm)
+	if dropped {
+		g.log.ghost.Store(index)
+	}
+	if err := errors.Join(err, g.Installed()); err != nil {
 		g.fail(err)
 		return err
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/peerpb"
-	"github.com/rangestore/rangestore/internal/statepb"
 )
 
 const catchUpChunkSize = 256 << 10
@@ -68,8 +67,6 @@ func (g *Group) catchUp(ctx context.Context, id raft.ServerID, view *fsm.View, r
 		// Either this leader is deposed, or the reply to an earlier install was lost.
 		resp.Term, resp.Success = member.Term, member.Term <= req.Term
 		return nil
-	case member.LastLogIndex >= req.LastLogIndex:
-		return g.outgrow(member.LastLogIndex)
 	}
 
 	out := &chunkWriter{stream: stream}
@@ -90,18 +87,6 @@ func (g *Group) catchUp(ctx context.Context, id raft.ServerID, view *fsm.View, r
 		g.Logger.Info("brought a member up to date", "member", id, "from_lsn", member.Cursor.GetLsn(), "to_lsn", view.Meta().Lsn, "bytes", out.sent)
 	}
 	return nil
-}
-
-// outgrow commits empty entries until the next snapshot lies past the end of a
-// member's log. Raft keeps that end in memory through an install, and if it
-// reaches the snapshot, rejects every append and installs again without end.
-func (g *Group) outgrow(index uint64) error {
-	for g.Machine.Meta().RaftIndex <= index {
-		if _, err := g.Propose(new(statepb.Entry)); err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("the member's stale log reaches entry %d; a later snapshot follows", index)
 }
 
 type chunkWriter struct {

@@ -77,7 +77,7 @@ func Open(cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, leaderChanged: make(chan raft.Observation, 1)}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	var err error
-	if g.log, err = openLog(cfg.LogPath, cfg.Machine.Meta().RaftIndex, g.abort); err != nil {
+	if g.log, err = openLog(cfg.LogPath, cfg.Machine.Meta().RaftIndex, cfg.Machine.Meta().RaftTerm, g.abort); err != nil {
 		return nil, fmt.Errorf("%s: %w", cfg.LogPath, err)
 	}
 	logger := newQuietLogger(g.ctx, cfg.Logger)

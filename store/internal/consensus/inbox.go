@@ -20,8 +20,8 @@ func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 func (t *transport) start() {
 	t.NetworkTransport.SetHeartbeatHandler(t.heartbeat)
-	t.group.spawn(&t.group.tasks, func() { t.relay(t.beats) })
-	t.group.spawn(&t.group.tasks, func() { t.relay(t.NetworkTransport.Consumer()) })
+	t.group.spawn(&t.group.tasks, t.relayBeats)
+	t.group.spawn(&t.group.tasks, t.relay)
 }
 
 // heartbeat answers a leader of the current term at once, changing no state, so
@@ -51,11 +51,26 @@ func unanswered(rpc raft.RPC) raft.RPC {
 	return rpc
 }
 
-func (t *transport) relay(from <-chan raft.RPC) {
+func (t *transport) relayBeats() {
 	for {
 		select {
-		case rpc := <-from:
-			if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok && req.PrevLogEntry > 0 {
+		case rpc := <-t.beats:
+			t.deliver(rpc)
+		case <-t.group.ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *transport) relay() {
+	for {
+		select {
+		case rpc := <-t.NetworkTransport.Consumer():
+			switch req := rpc.Command.(type) {
+			case *raft.InstallSnapshotRequest:
+				t.relayInstall(rpc, req)
+				continue
+			case *raft.AppendEntriesRequest:
 				t.group.awaitBacklog()
 				t.group.skipCompacted(req)
 			}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -33,6 +35,8 @@ type logStore struct {
 
 	// deleting is held while entries are removed.
 	deleting sync.Mutex
+	// ghost is 0 but for a moment after an install; see stale_log.go.
+	ghost atomic.Uint64
 
 	mu sync.Mutex
 	// The log is the entries from first to last, or empty if both are 0. Bolt
@@ -46,20 +50,23 @@ type logStore struct {
 
 var _ raft.LogStore = (*logStore)(nil)
 
-// openLog opens the log of a state machine that has applied through an index.
-func openLog(path string, applied uint64, abort func(error) error) (*logStore, error) {
+// openLog opens the log of a state machine that has applied through an index
+// of some term.
+func openLog(path string, applied, term uint64, abort func(error) error) (*logStore, error) {
 	l := &logStore{abort: abort}
 	var err error
-	if l.bolt, err = openBolt(path, bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 1 << 30}); err != nil {
+	// The free list is synced. Otherwise bolt rebuilds it at each start, on a
+	// goroutine of its own, where the panic at a damaged page cannot be caught.
+	if l.bolt, err = openBolt(path, bbolt.Options{InitialMmapSize: 1 << 30}); err != nil {
 		return nil, err
 	}
-	if err := guarded(func() error { return l.recover(applied) }); err != nil {
+	if err := guarded(func() error { return l.recover(applied, term) }); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
 }
 
-func (l *logStore) recover(applied uint64) (err error) {
+func (l *logStore) recover(applied, term uint64) (err error) {
 	if l.first, err = l.bolt.FirstIndex(); err != nil {
 		return err
 	}
@@ -80,12 +87,8 @@ func (l *logStore) recover(applied uint64) (err error) {
 	if err := (&votes{log: l}).recover(applied); err != nil {
 		return err
 	}
-	// Only an install takes the state past the log. It was cut short before it
-	// had removed the old entries.
-	if l.last < applied {
-		return l.deleteThrough(applied)
-	}
-	return nil
+	_, err = l.dropIfStale(applied, term) // an install may have crashed before it did
+	return err
 }
 
 func (l *logStore) close() error { return l.bolt.Close() }
@@ -108,6 +111,10 @@ func (l *logStore) LastIndex() (uint64, error) {
 
 // GetLog returns raft.ErrLogNotFound unwrapped, because Raft compares with ==.
 func (l *logStore) GetLog(index uint64, entry *raft.Log) error {
+	if l.isGhost(index) {
+		*entry = raft.Log{Index: index}
+		return nil
+	}
 	l.mu.Lock()
 	back := l.last - index
 	cached := index >= l.first && back < uint64(len(l.recent))
@@ -154,6 +161,10 @@ func (l *logStore) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.
 
 // StoreLogs appends. Raft calls it, and DeleteRange, from its main loop only.
 func (l *logStore) StoreLogs(entries []*raft.Log) error {
+	if l.isGhost(entries[0].Index) {
+		l.ghost.Store(0)
+		return nil
+	}
 	l.mu.Lock()
 	end := l.end
 	l.mu.Unlock()
@@ -163,10 +174,10 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 		stored[i] = new(*entry)
 		stored[i].Extensions = trailerOf(entry, end)
 	}
-	if err := guarded(func() error { return l.bolt.StoreLogs(stored) }); errors.Is(err, kv.ErrDamaged) {
+	// Raft would carry on after an error, even if it has just truncated the log
+	// and so is wrong about where that ends.
+	if err := guarded(func() error { return l.bolt.StoreLogs(stored) }); err != nil {
 		return l.abort(err)
-	} else if err != nil {
-		return err
 	}
 
 	l.mu.Lock()
@@ -188,12 +199,22 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 
 // DeleteRange removes a suffix that conflicts with the leader's log. Raft asks
 // for nothing else, since it is told to keep every trailing entry.
-func (l *logStore) DeleteRange(from, through uint64) error {
+func (l *logStore) DeleteRange(from, _ uint64) error {
+	if l.isGhost(from) {
+		return nil
+	}
+	if err := l.deleteFrom(from); err != nil {
+		return l.abort(err)
+	}
+	return nil
+}
+
+func (l *logStore) deleteFrom(from uint64) error {
 	l.deleting.Lock()
 	defer l.deleting.Unlock()
 	end, _, err := l.extent(from)
 	if err != nil {
-		return l.abort(err)
+		return err
 	}
 	l.mu.Lock()
 	l.last, l.end, l.recent, l.recentSize = from-1, end, nil, 0
@@ -201,14 +222,11 @@ func (l *logStore) DeleteRange(from, through uint64) error {
 		l.first, l.last = 0, 0
 	}
 	l.mu.Unlock()
-	if err := guarded(func() error { return l.bolt.DeleteRange(from, through) }); err != nil {
-		return l.abort(err)
-	}
-	return nil
+	return guarded(func() error { return l.bolt.DeleteRange(from, math.MaxUint64) })
 }
 
-// deleteThrough removes the oldest entries, through an index that the state
-// machine has applied durably.
+// deleteThrough removes the oldest entries, which the state machine must not
+// need after a crash.
 func (l *logStore) deleteThrough(index uint64) error {
 	l.deleting.Lock()
 	defer l.deleting.Unlock()

@@ -40,7 +40,7 @@ func reopen(t *testing.T, old *logStore, path string, applied uint64) *logStore 
 	if old != nil {
 		check(t, old.close())
 	}
-	l, err := openLog(path, applied, passOn)
+	l, err := openLog(path, applied, 2, passOn)
 	check(t, err)
 	t.Cleanup(func() { check(t, l.close()) })
 	return l
@@ -71,7 +71,7 @@ func TestLogMatchesASlice(t *testing.T) {
 		case choice == 2:
 			l = reopen(t, l, path, applied)
 		default:
-			entry := &raft.Log{Index: next, Term: step, Data: bytes.Repeat([]byte{byte(step)}, 1<<rng.IntN(22))}
+			entry := &raft.Log{Index: next, Term: 2, Data: bytes.Repeat([]byte{byte(step)}, 1<<rng.IntN(22))}
 			check(t, l.StoreLog(entry))
 			want, next = append(want, entry), next+1
 		}
@@ -103,17 +103,35 @@ func checkLog(t *testing.T, l *logStore, want []*raft.Log, next uint64) {
 func TestOpenFinishesAnInstallThatCrashed(t *testing.T) {
 	l, path := newLog(t, 5)
 	checkLog(t, reopen(t, l, path, 9), nil, 3)
+
+	l, path = newLog(t, 1)
+	check(t, l.StoreLogs([]*raft.Log{{Index: 2, Term: 1}, {Index: 3, Term: 1}}))
+	checkLog(t, reopen(t, l, path, 2), nil, 3) // the state's entry 2 is of term 2
+}
+
+func TestADamagedMetaPageIsNotPassedOver(t *testing.T) {
+	for page := range 2 {
+		l, path := newLog(t, 5)
+		check(t, l.close())
+		data, err := os.ReadFile(path)
+		check(t, err)
+		data[page*os.Getpagesize()+metaChecksum] ^= 1
+		check(t, os.WriteFile(path, data, 0o600))
+		if _, err := openLog(path, 0, 0, passOn); !errors.Is(err, kv.ErrDamaged) {
+			t.Errorf("meta page %d: got %v, want ErrDamaged", page, err)
+		}
+	}
 }
 
 func TestOpenRefusesALogThatDoesNotFitTheState(t *testing.T) {
 	l, path := newLog(t, 5)
 	check(t, l.deleteThrough(3))
 	check(t, l.close())
-	if _, err := openLog(path, 2, passOn); !errors.Is(err, kv.ErrDamaged) {
+	if _, err := openLog(path, 2, 2, passOn); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("a gap after the state gave %v", err)
 	}
 	check(t, os.Truncate(path, 0))
-	if _, err := openLog(path, 4, passOn); !errors.Is(err, kv.ErrDamaged) {
+	if _, err := openLog(path, 4, 2, passOn); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("an emptied file gave %v", err)
 	}
 }

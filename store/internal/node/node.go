@@ -194,7 +194,7 @@ func (n *Node) shutDown() error {
 	err := n.group.Close()
 	n.links.close()
 	// Closing the machine first frees tasks and handlers that are inside it.
-	err = errors.Join(err, n.machine.Close())
+	err = errors.Join(err, consensus.Within(n.machine.Close))
 	return errors.Join(err, consensus.Within(func() error {
 		if n.server != nil {
 			n.server.Stop()

@@ -19,8 +19,10 @@ const (
 	maxQueuedCommands = 32 << 10
 	maxQueuedSize     = 64 << 20
 	maxQueuedRenewals = 2 * kv.MaxSessions
-	// An entry takes no more commands once it has this size.
-	maxEntrySize = 1 << 20
+	// An entry takes no more commands once it has this size, or once their
+	// results could have the other. Every member holds those all at once.
+	maxEntrySize    = 1 << 20
+	maxEntryResults = 256 << 20
 )
 
 // commandQueue holds the commands that wait for the next entry.
@@ -57,9 +59,9 @@ func (q *commandQueue) add(c call) error {
 func (q *commandQueue) take() []call {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	n, size := 0, 0
-	for ; n < len(q.normal) && size < maxEntrySize; n++ {
-		size += q.sizes[n]
+	n, size, results := 0, 0, 0
+	for ; n < len(q.normal) && size < maxEntrySize && results < maxEntryResults; n++ {
+		size, results = size+q.sizes[n], results+backend.LargestResult(q.normal[n].req)
 	}
 	calls := slices.Concat(q.urgent, q.normal[:n])
 	q.urgent, q.normal, q.sizes, q.size = nil, slices.Delete(q.normal, 0, n), slices.Delete(q.sizes, 0, n), q.size-size

@@ -29,3 +29,16 @@ func TestRenewalsPassAFullQueue(t *testing.T) {
 		t.Fatalf("the next entry has %d commands, want the renewal and then two puts", len(calls))
 	}
 }
+
+func TestAnEntryBoundsWhatItsCommandsCanReturn(t *testing.T) {
+	q := commandQueue{filled: newSignal()}
+	scan := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{{Kind: kvpb.Op_KIND_SCAN, Span: new(kvpb.Span)}}}}}
+	for range 1000 {
+		if err := q.add(call{req: scan}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, want := len(q.take()), maxEntryResults/kv.MaxResultSize; got != want {
+		t.Fatalf("an entry took %d scans, want %d", got, want)
+	}
+}
