@@ -110,6 +110,11 @@ func cutToSize(r *reader, rng *statepb.Range, size int64) uint64 {
 // cutToAge returns the horizon that drops old records but for a small tail, or 0.
 func cutToAge(r *reader, rng *statepb.Range, before time.Time) uint64 {
 	small := max(rng.Bytes, 0) / smallTail
+	if retired(rng) {
+		// The last record stays, however little the range held. Without it the
+		// range would go, and all the keys of its heirs would lose their history.
+		small += recordOverhead
+	}
 	if before.IsZero() || historySize(rng) <= small {
 		return 0
 	}

@@ -75,20 +75,52 @@ func TestTrimByAge(t *testing.T) {
 	}
 }
 
+func TestMergingWithEmptyRangeKeepsTail(t *testing.T) {
+	for name, reshape := range map[string][]*kvpb.Request{
+		"that was never written": {mergeReq("m")},
+		"that was split off":     {splitReq("l"), mergeReq("l")},
+		"that was emptied":       {txnReq(putOp("z", nil)), txnReq(&kvpb.Op{Kind: kvpb.Op_KIND_DELETE, Key: []byte("z")}), mergeReq("m")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMember(t)
+			m.must(splitReq("m"))
+			after := m.must(txnReq(putOp("data", make([]byte, 100_000)))).Lsn
+			overwrite(m, "k", 3)
+			for _, req := range reshape {
+				m.must(req)
+				m.now = m.now.Add(time.Hour)
+				for trims := m.planTrims(m.now, ample); trims != nil; trims = m.planTrims(m.now, ample) {
+					m.apply(&statepb.Entry{Trims: trims})
+				}
+			}
+			changes := 0
+			for _, event := range m.follow(Question{Span: kv.Span{End: []byte("m")}, After: after}) {
+				if event.GetRestart() != nil {
+					t.Fatalf("the follower was sent an image of %v", event.GetRestart().Spans)
+				}
+				changes += len(event.GetRecord().GetChanges())
+			}
+			if changes != 3 {
+				t.Fatalf("the follower was sent %d changes, want 3", changes)
+			}
+		})
+	}
+}
+
 func TestRetiredRangesGo(t *testing.T) {
 	reshape := func(m *member, times int) {
 		m.must(repeat(2*times, func(i int) *kvpb.Request { return []*kvpb.Request{splitReq("m"), mergeReq("m")}[i%2] })...)
 	}
 	retiredCount := func(m *member) int { return m.stored(spaceRanges) - len(m.listRanges()) - 1 }
 
-	t.Run("with age", func(t *testing.T) {
+	t.Run("over the budget, and not with age", func(t *testing.T) {
 		m := newMember(t)
 		reshape(m, 5)
-		if trimByPlan(m, m.now, ample); retiredCount(m) != 15 {
-			t.Fatalf("%d young ranges are left of 15", retiredCount(m))
+		if trimByPlan(m, m.now.Add(time.Second), ample); retiredCount(m) != 15 {
+			t.Fatalf("%d old ranges are left of 15", retiredCount(m))
 		}
-		if trimByPlan(m, m.now.Add(time.Second), ample); retiredCount(m) != 0 || m.stored(spaceRecords) != 0 {
-			t.Fatalf("%d old ranges and %d records are left", retiredCount(m), m.stored(spaceRecords))
+		if trimByPlan(m, time.Time{}, 0); retiredCount(m) != 0 || m.stored(spaceRecords) != 0 {
+			t.Fatalf("%d ranges and %d records are left", retiredCount(m), m.stored(spaceRecords))
 		}
 	})
 	t.Run("once no follower can use them", func(t *testing.T) {
