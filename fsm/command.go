@@ -3,6 +3,7 @@ package fsm
 import (
 	"fmt"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -10,8 +11,12 @@ import (
 
 // answer gives a request its one answer: the remembered one if there is one.
 func (b *batch) answer(req *kvpb.Request) *kvpb.Response {
+	by, err := b.sender(req)
+	if err != nil {
+		return backend.Failure(err) // not decided: an earlier attempt may have run
+	}
 	if req.Client == 0 {
-		return b.execute(req)
+		return b.execute(req, by)
 	}
 	c := b.memory.use(req, b.meta)
 	if c == nil {
@@ -20,21 +25,24 @@ func (b *batch) answer(req *kvpb.Request) *kvpb.Response {
 	if resp := c.recall(req.Sequence, b.reader); resp != nil {
 		return resp
 	}
-	resp := b.execute(req)
+	resp := b.execute(req, by)
 	b.memory.remember(c, req.Sequence, resp, b)
 	return resp
 }
 
-func (b *batch) execute(req *kvpb.Request) *kvpb.Response {
+func (b *batch) execute(req *kvpb.Request, by *access.Principal) *kvpb.Response {
 	resp := new(kvpb.Response)
 	// Members validate before they propose. Doing it again here means that no
 	// entry, however it got into the log, can take them all down.
 	err := backend.Validate(req)
 	if err == nil {
-		err = b.dispatch(req, resp)
+		err = b.permit(req, by)
+	}
+	if err == nil {
+		err = b.dispatch(req, by, resp)
 	}
 	if err != nil {
-		resp = backend.Failure(err)
+		resp = backend.Failure(redact(err, by))
 		resp.Error.Decided = true
 	}
 	resp.Lsn = b.meta.Lsn
@@ -43,15 +51,15 @@ func (b *batch) execute(req *kvpb.Request) *kvpb.Response {
 
 // dispatch runs a valid command. Each makes all its checks before it changes
 // anything, and the error is its refusal.
-func (b *batch) dispatch(req *kvpb.Request, resp *kvpb.Response) error {
+func (b *batch) dispatch(req *kvpb.Request, by *access.Principal, resp *kvpb.Response) error {
 	switch op := req.Op.(type) {
 	case *kvpb.Request_Txn:
 		return b.transact(op.Txn, resp)
 	case *kvpb.Request_Register:
-		resp.Client = b.memory.register(b.meta)
+		resp.Client = b.memory.register(by.Id, b.meta)
 		return nil
 	case *kvpb.Request_OpenSession:
-		return b.openSession(op.OpenSession, resp)
+		return b.openSession(op.OpenSession, by.Id, resp)
 	case *kvpb.Request_RenewSession:
 		return b.renewSession(op.RenewSession, resp)
 	case *kvpb.Request_EndSession:
@@ -72,6 +80,10 @@ func (b *batch) dispatch(req *kvpb.Request, resp *kvpb.Response) error {
 		return b.merge(op.Merge)
 	case *kvpb.Request_Guard:
 		return b.guard(op.Guard)
+	case *kvpb.Request_CreateToken:
+		return b.createToken(op.CreateToken)
+	case *kvpb.Request_RevokeToken:
+		return b.revokeToken(op.RevokeToken, by)
 	}
 	return fmt.Errorf("%w: a query is not a command", kv.ErrInvalid)
 }

@@ -73,6 +73,9 @@ func (m *Machine) Apply(index, term uint64, data []byte) (outcome Outcome, err e
 	err = m.run(index, term, steps, func(b *batch, step uint64) {
 		switch {
 		case step == 0:
+			if entry.Marker != 0 {
+				m.pins.add(entry.Marker, m.View())
+			}
 			b.upkeep(entry)
 		case step <= expiries:
 			b.expire(entry.Expiries[step-1])
@@ -126,6 +129,7 @@ func (b *batch) upkeep(entry *statepb.Entry) {
 	if b.meta.StoreId == "" {
 		b.meta.StoreId = entry.StoreId
 	}
+	b.noteRemoval(entry.Removal)
 	for _, trim := range entry.Trims {
 		b.trim(trim)
 	}

@@ -53,7 +53,7 @@ func (f fences) mayWrite(r *statepb.Range) error {
 		return nil
 	}
 	if r.Holder == 0 && r.Guarded {
-		return fmt.Errorf("%w: range %d %v is guarded, so writing it needs a lease", kv.ErrLeased, r.Id, spanOf(r))
+		return errOwned(r, "guarded, so writing it needs a lease")
 	}
 	return unleased(r)
 }
@@ -62,7 +62,7 @@ func (f fences) mayWrite(r *statepb.Range) error {
 func unleased(ranges ...*statepb.Range) error {
 	for _, r := range ranges {
 		if r.Holder != 0 {
-			return fmt.Errorf("%w: range %d %v is leased to %q (session %d)", kv.ErrLeased, r.Id, spanOf(r), r.HolderName, r.Holder)
+			return errOwned(r, fmt.Sprintf("leased to %q (session %d)", r.HolderName, r.Holder))
 		}
 	}
 	return nil

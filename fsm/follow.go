@@ -26,8 +26,9 @@ type Question struct {
 	First     bool
 	Positions []*kvpb.RangeStreamPosition
 	Previous  bool
-	// Current is passed on in the mark.
+	// Current and Token are passed on in the mark.
 	Current bool
+	Token   uint64
 }
 
 // answer is one answer to a follower, while it is being sent.
@@ -46,6 +47,9 @@ type answer struct {
 	at      upcoming
 	record  *statepb.Record
 	changes []*statepb.Change
+	// previousSize adds up the previous values of the LSN being sent, in the
+	// order of its records and their changes, which every member shares.
+	previousSize int64
 }
 
 // Answer sends what brings a follower up to the view's LSN: an image where
@@ -127,8 +131,12 @@ func (a *answer) sendRecords(t *tail) error {
 func (a *answer) addRecord(t *tail, index, data *reader) bool {
 	out := new(kvpb.Record)
 	if len(a.changes) == 0 {
+		lastLSN := a.at.lsn
 		if a.at, a.record = t.next(index); a.record == nil {
 			return false
+		}
+		if a.at.lsn != lastLSN {
+			a.previousSize = 0
 		}
 		a.changes = slices.DeleteFunc(a.record.Changes, func(c *statepb.Change) bool {
 			_, imaged := a.gaps.holding(c.Key)
@@ -159,16 +167,22 @@ func (a *answer) readChange(c *statepb.Change, data *reader) *kvpb.Change {
 		out.Item = data.written(c.Key, a.at.lsn).item(false)
 	}
 	if a.Previous && c.PreviousLsn != 0 {
-		out.Previous = data.written(c.Key, c.PreviousLsn).item(false)
+		previous := data.written(c.Key, c.PreviousLsn)
+		a.previousSize += int64(len(previous.value))
+		out.PreviousValueOmitted = a.previousSize > kv.MaxPreviousSize
+		out.Previous = previous.item(out.PreviousValueOmitted)
+		// An omitted value fills the page too. It took as long to read, and the
+		// follower leaves a member that is silent.
+		a.size += len(previous.value)
 	}
-	a.size += 2*(len(c.Key)+itemOverhead) + len(out.Item.Value) + len(out.Previous.GetValue())
+	a.size += 2*(len(c.Key)+itemOverhead) + len(out.Item.Value)
 	return out
 }
 
 // mark ends the answer, with the positions that the follower could not work out
 // from it. A reset has given them all.
 func (a *answer) mark(moved []*statepb.Range) *kvpb.Mark {
-	mark := &kvpb.Mark{Lsn: a.view.meta.Lsn, Current: a.Current}
+	mark := &kvpb.Mark{Lsn: a.view.meta.Lsn, Current: a.Current, Token: a.Token}
 	if len(a.gaps) > 0 {
 		return mark
 	}

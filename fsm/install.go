@@ -1,14 +1,9 @@
 package fsm
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"strings"
 
@@ -17,12 +12,10 @@ import (
 	"github.com/rangestore/rangestore/internal/convert"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/rangefollow"
 )
-
-// maxFrameSize leaves room for a page and the largest entry that a command makes.
-const maxFrameSize = 64 << 20
 
 // Received is a transfer that has been checked and staged on disk, and has
 // changed nothing yet. It must be closed.
@@ -40,9 +33,9 @@ func (r *Received) Close() error { return r.stage.Close() }
 
 // Receive stages what [View.Transfer] wrote, in bounded memory. It may run
 // beside Apply. A transfer that was cut or altered gives [kv.ErrDamaged].
-func (m *Machine) Receive(transfer io.Reader) (*Received, error) {
-	frames := &frameReader{in: bufio.NewReader(transfer), digest: sha256.New()}
-	first, err := frames.next()
+func (m *Machine) Receive(in io.Reader) (*Received, error) {
+	frames := transfer.NewReader(in)
+	first, err := frames.Next()
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +58,7 @@ func (m *Machine) Receive(transfer io.Reader) (*Received, error) {
 	return r, nil
 }
 
-func (r *Received) fill(first *statepb.Frame, frames *frameReader, own table) error {
+func (r *Received) fill(first *statepb.Frame, frames *transfer.Reader, own table) error {
 	replaced := manifestSpaces
 	if r.base == 0 {
 		replaced, own = replaced+string(spaceRecords), newTable()
@@ -78,7 +71,7 @@ func (r *Received) fill(first *statepb.Frame, frames *frameReader, own table) er
 		r.stage.Clear(stored.Start, stored.End)
 	}
 	for {
-		frame, err := frames.next()
+		frame, err := frames.Next()
 		if err != nil {
 			return err
 		}
@@ -88,7 +81,7 @@ func (r *Received) fill(first *statepb.Frame, frames *frameReader, own table) er
 		for i, key := range frame.Keys {
 			if err := admitEntry(own, key, frame.Values[i]); err != nil {
 				// Only the checksum can tell a stale record from a damaged one.
-				return cmp.Or(frames.drain(), err)
+				return cmp.Or(frames.Drain(), err)
 			}
 			if err := r.stage.Set(key, frame.Values[i]); err != nil {
 				return err
@@ -146,6 +139,10 @@ func (m *Machine) Install(r *Received) error {
 		own.RaftIndex == r.meta.RaftIndex && own.Steps > r.meta.Steps:
 		return fmt.Errorf("%w: the transfer is of log index %d, and this member is at %d", kv.ErrInvalid, r.meta.RaftIndex, own.RaftIndex)
 	}
+	// Commit begins with the same, but a full disk is no reason to fail.
+	if err := m.db.Flush(); err != nil {
+		return err
+	}
 	err := r.stage.Commit()
 	if err == nil {
 		err = m.load()
@@ -154,47 +151,4 @@ func (m *Machine) Install(r *Received) error {
 		m.db.Fail(err)
 	}
 	return err
-}
-
-// frameReader reads frames, each after its length, and checks their digest.
-type frameReader struct {
-	in     *bufio.Reader
-	digest hash.Hash
-}
-
-// next returns nil once the last frame has vouched for all the others.
-func (f *frameReader) next() (*statepb.Frame, error) {
-	size, err := binary.ReadUvarint(f.in)
-	if err == nil && size > maxFrameSize {
-		err = fmt.Errorf("a frame claims %d bytes", size)
-	}
-	var data []byte
-	if err == nil {
-		data = make([]byte, size)
-		_, err = io.ReadFull(f.in, data)
-	}
-	frame := new(statepb.Frame)
-	if err == nil {
-		err = proto.Unmarshal(data, frame)
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w: the transfer is cut short or malformed: %w", kv.ErrDamaged, err)
-	case len(frame.Keys) != len(frame.Values), frame.End != nil && !bytes.Equal(frame.End, f.digest.Sum(nil)):
-		return nil, fmt.Errorf("%w: the transfer fails its checksum", kv.ErrDamaged)
-	case frame.End != nil:
-		return nil, nil
-	}
-	f.digest.Write(binary.AppendUvarint(nil, size))
-	f.digest.Write(data)
-	return frame, nil
-}
-
-// drain checks the frames that are left.
-func (f *frameReader) drain() error {
-	for {
-		if frame, err := f.next(); frame == nil {
-			return err
-		}
-	}
 }

@@ -21,6 +21,7 @@ const (
 	spaceAnswers     = 'a' // client, sequence: statepb.Answers
 	spaceClients     = 'c' // client:           statepb.Client
 	spaceRanges      = 'd' // range:            statepb.Range
+	spaceTokens      = 'k' // token:            statepb.Token
 	spaceMeta        = 'm' //                   statepb.Meta
 	spaceRecords     = 'r' // range, LSN:       statepb.Record
 	spaceSessions    = 's' // session:          statepb.Session

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
@@ -30,6 +31,8 @@ type Machine struct {
 	mu       sync.Mutex
 	current  *frozen // holds one reference
 	watchers map[*Watcher]struct{}
+
+	pins pins
 }
 
 // state is what applying an entry needs in memory. All of it is also on disk.
@@ -38,11 +41,15 @@ type state struct {
 	ranges   table
 	sessions map[uint64]*statepb.Session
 	memory   *memory
+	tokens   *access.Table
 	heads    headCache
 }
 
 func newState() *state {
-	return &state{meta: new(statepb.Meta), ranges: newTable(), sessions: map[uint64]*statepb.Session{}, memory: newMemory()}
+	return &state{
+		meta: new(statepb.Meta), ranges: newTable(), sessions: map[uint64]*statepb.Session{},
+		memory: newMemory(), tokens: access.NewTable(nil),
+	}
 }
 
 // Open opens the state in dir, or creates that of a new store. It reads the
@@ -101,6 +108,7 @@ func (s *state) read(r *reader) {
 		}
 	}
 	s.memory.read(r)
+	s.tokens = readTokens(r)
 }
 
 func checkVersion(what string, version uint32) error {
@@ -150,6 +158,9 @@ func (m *Machine) WaitForIndex(ctx context.Context, index uint64) error {
 	}
 }
 
+// Shortage says why the disk should be given no more data for now, or is nil.
+func (m *Machine) Shortage() error { return m.db.Shortage() }
+
 // Failed is closed when the storage has met damage or a fatal error.
 func (m *Machine) Failed() <-chan struct{} { return m.db.Failed() }
 
@@ -157,4 +168,7 @@ func (m *Machine) Failed() <-chan struct{} { return m.db.Failed() }
 func (m *Machine) Err() error { return m.db.Err() }
 
 // Close flushes the state. Views that are still open fail from then on.
-func (m *Machine) Close() error { return m.db.Close() }
+func (m *Machine) Close() error {
+	defer m.pins.close()
+	return m.db.Close()
+}

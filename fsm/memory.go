@@ -91,9 +91,11 @@ func (m *memory) add(id uint64) *client {
 	return c
 }
 
-func (m *memory) register(meta *statepb.Meta) uint64 {
+func (m *memory) register(owner uint64, meta *statepb.Meta) uint64 {
 	meta.LastClient++
-	m.touch(m.add(meta.LastClient), meta)
+	c := m.add(meta.LastClient)
+	c.stored.Owner = owner
+	m.touch(c, meta)
 	return meta.LastClient
 }
 

@@ -292,15 +292,26 @@ func (s *simulation) checkProgress(m *member) {
 	var want []*kvpb.RangeProgress
 	for _, r := range s.model.live(span) {
 		p := &kvpb.RangeProgress{RangeId: r.id, StreamedLsn: r.lsn, PrimaryLsn: r.lsn}
-		if r.id == 1 && applied >= r.horizon {
+		held := r.span.Intersect(span)
+		p.NeedsImage = applied == 0 || slices.ContainsFunc(points(), func(key string) bool {
+			return held.Contains([]byte(key)) && s.model.lost(key, applied)
+		})
+		if !p.NeedsImage {
 			p.AppliedLsn = 1
+		}
+		// A range that has lost its last record is gone, and hides its ancestors.
+		line := map[uint64]bool{r.id: true}
+		for _, old := range slices.Backward(s.model.ranges) {
+			if old.horizon < old.lsn && old.span.Overlaps(held) && slices.ContainsFunc(old.successors, func(id uint64) bool { return line[id] }) {
+				line[old.id] = true
+			}
 		}
 		for _, rec := range s.model.records {
 			switch {
-			case rec.RangeId != r.id:
-			case rec.Lsn <= applied && applied >= r.horizon:
+			case !line[rec.RangeId]:
+			case rec.Lsn <= applied && !p.NeedsImage:
 				p.AppliedLsn = rec.Lsn
-			case rec.Lsn > max(applied, r.horizon):
+			case rec.Lsn > max(applied, s.model.ranges[rec.RangeId-1].horizon):
 				p.RecordsBehind++
 				p.BehindMicro = max(p.BehindMicro, s.model.now-rec.TimeUnixMicro)
 			}

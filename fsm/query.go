@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
@@ -20,14 +21,22 @@ const pageSize = 128 << 10
 // Query answers a valid request for which [backend.IsQuery] holds.
 func (v *View) Query(req *kvpb.Request) *kvpb.Response {
 	resp := &kvpb.Response{Lsn: v.meta.Lsn}
-	var err error
+	by, err := v.tokens.Principal(req.Principal)
+	if err == nil {
+		err = v.ranges.permitFences(by, req.GetRead().GetTxn().GetFences()...)
+	}
+	if err != nil {
+		return backend.Failure(err)
+	}
 	switch op := req.Op.(type) {
 	case *kvpb.Request_Read:
 		err = v.readTxn(op.Read, resp)
 	case *kvpb.Request_ListRanges:
 		v.listRanges(op.ListRanges, resp)
 	case *kvpb.Request_ListSessions:
-		err = v.listSessions(op.ListSessions, resp)
+		err = v.listSessions(op.ListSessions, by.Id, resp)
+	case *kvpb.Request_ListTokens:
+		v.listTokens(by, resp)
 	default:
 		err = fmt.Errorf("%w: a command is not a query", kv.ErrInvalid)
 	}
@@ -50,6 +59,9 @@ func (v *View) readTxn(read *kvpb.Read, resp *kvpb.Response) error {
 	resp.Lsn = cmp.Or(read.GetAt(), v.meta.Lsn)
 	return cmp.Or(err, v.covers(resp.Lsn, t.read...), refusal)
 }
+
+// Covers reports whether span can be read as of lsn.
+func (v *View) Covers(lsn uint64, span kv.Span) bool { return v.covers(lsn, span) == nil }
 
 // covers refuses an LSN at which one of the spans cannot be read.
 func (v *View) covers(lsn uint64, spans ...kv.Span) error {
@@ -91,7 +103,7 @@ func (v *View) listRanges(list *kvpb.ListRanges, resp *kvpb.Response) {
 	}
 }
 
-func (v *View) listSessions(list *kvpb.ListSessions, resp *kvpb.Response) error {
+func (v *View) listSessions(list *kvpb.ListSessions, principal uint64, resp *kvpb.Response) error {
 	return v.read(func(r *reader) {
 		span, size := spaceSpan(spaceSessions), 0
 		span.Start = append(stateKey(spaceSessions, list.GetAfter()), 0)
@@ -99,7 +111,7 @@ func (v *View) listSessions(list *kvpb.ListSessions, resp *kvpb.Response) error 
 			if resp.More = size > kv.MaxResultSize/2; resp.More {
 				return
 			}
-			if session := new(statepb.Session); r.decode(data, session) {
+			if session := new(statepb.Session); r.decode(data, session) && access.Owns(principal, session.Owner) {
 				resp.Sessions, size = append(resp.Sessions, session.Info), size+len(data)
 			}
 		}

@@ -19,13 +19,13 @@ func (b *batch) session(id uint64) (*statepb.Session, error) {
 	return nil, fmt.Errorf("%w: there is no session %d", kv.ErrSessionEnded, id)
 }
 
-func (b *batch) openSession(cmd *kvpb.OpenSession, resp *kvpb.Response) error {
+func (b *batch) openSession(cmd *kvpb.OpenSession, owner uint64, resp *kvpb.Response) error {
 	if len(b.sessions) >= kv.MaxSessions {
 		return backend.Exceeded("number of sessions", kv.MaxSessions)
 	}
 	b.meta.LastSession++
 	id := b.meta.LastSession
-	b.sessions[id] = &statepb.Session{Info: &kvpb.Session{Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs}}
+	b.sessions[id] = &statepb.Session{Owner: owner, Info: &kvpb.Session{Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs}}
 	b.renew(id, resp)
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 // manifestSpaces are sent whole in every transfer, and replace the receiver's.
 // They grow with the number of ranges, sessions and clients, not with the data.
-const manifestSpaces = string(spaceAnswers) + string(spaceClients) + string(spaceRanges) +
+const manifestSpaces = string(spaceAnswers) + string(spaceClients) + string(spaceRanges) + string(spaceTokens) +
 	string(spaceSessions) + string(spaceSessionKeys)
 
 // Cursor returns what a member tells the leader in order to catch up.
@@ -49,12 +49,24 @@ func (v *View) base(cursor *kvpb.Cursor) uint64 {
 // included, for [Machine.Receive]. A nil cursor gets everything. Members at one
 // Raft index write the same bytes, however far each has swept.
 func (v *View) Transfer(cursor *kvpb.Cursor, w io.Writer) error {
-	base := v.base(cursor)
+	digest := sha256.New()
+	out := io.MultiWriter(w, digest)
+	write := func(frame *statepb.Frame) error {
+		_, err := protodelim.MarshalTo(out, frame)
+		return err
+	}
+	if err := v.walk(v.base(cursor), write); err != nil {
+		return err
+	}
+	return write(&statepb.Frame{End: digest.Sum(nil)})
+}
+
+// walk passes to emit all that the view holds beyond an LSN, in one canonical form.
+func (v *View) walk(base uint64, emit func(*statepb.Frame) error) error {
 	// Unlike a follower, a member also keeps the retired ranges that no lineage
 	// leads to any more, until they are trimmed.
 	moved := slices.DeleteFunc(slices.Collect(v.ranges.all()), func(r *statepb.Range) bool { return r.Lsn <= base })
-	digest := sha256.New()
-	t := &transfer{view: v, gaps: findGaps(kv.Span{}, base, moved), out: io.MultiWriter(w, digest)}
+	t := &walker{view: v, gaps: findGaps(kv.Span{}, base, moved), emit: emit}
 
 	t.frame = &statepb.Frame{Meta: v.meta, BaseLsn: base, Resets: convert.Each(t.gaps.spans(), convert.SpanPB)}
 	t.flush()
@@ -66,39 +78,37 @@ func (v *View) Transfer(cursor *kvpb.Cursor, w io.Writer) error {
 	}
 	t.copyRecords(newTail(moved, base))
 	t.flush()
-	t.frame.End = digest.Sum(nil)
-	t.flush()
 	return t.err
 }
 
-// transfer gathers entries into frames. After an error it does nothing more.
-type transfer struct {
+// walker gathers entries into frames. After an error it does nothing more.
+type walker struct {
 	view *View
 	gaps gaps
-	out  io.Writer
+	emit func(*statepb.Frame) error
 
 	frame *statepb.Frame
 	size  int
 	err   error
 }
 
-func (t *transfer) add(key, value []byte) {
+func (t *walker) add(key, value []byte) {
 	t.frame.Keys, t.frame.Values = append(t.frame.Keys, key), append(t.frame.Values, value)
 	t.size += len(key) + len(value)
 }
 
-func (t *transfer) full() bool { return t.size >= pageSize }
+func (t *walker) full() bool { return t.size >= pageSize }
 
-func (t *transfer) flush() {
+func (t *walker) flush() {
 	if t.err == nil {
-		_, t.err = protodelim.MarshalTo(t.out, t.frame)
+		t.err = t.emit(t.frame)
 	}
 	t.frame, t.size = new(statepb.Frame), 0
 }
 
 // paged calls fill until it has no more to add, with no iterator open while a
 // frame is written.
-func (t *transfer) paged(fill func(index, data *reader) (more bool)) {
+func (t *walker) paged(fill func(index, data *reader) (more bool)) {
 	for more := true; more && t.err == nil; {
 		t.err = t.view.readBoth(func(index, data *reader) { more = fill(index, data) })
 		if t.full() {
@@ -108,7 +118,7 @@ func (t *transfer) paged(fill func(index, data *reader) (more bool)) {
 }
 
 // copy adds the entries of a stored span that wanted, called once for each, accepts.
-func (t *transfer) copy(stored kv.Span, wanted func(key, value []byte) bool) {
+func (t *walker) copy(stored kv.Span, wanted func(key, value []byte) bool) {
 	t.paged(func(_, data *reader) bool {
 		for key, value := range data.entries(stored) {
 			if t.full() {
@@ -140,7 +150,7 @@ func liveVersions(floor uint64) func(key, value []byte) bool {
 }
 
 // copyRecords adds the tails, with the versions that no image has brought.
-func (t *transfer) copyRecords(records *tail) {
+func (t *walker) copyRecords(records *tail) {
 	var (
 		at      upcoming
 		changes []*statepb.Change
@@ -170,7 +180,7 @@ func (t *transfer) copyRecords(records *tail) {
 }
 
 // addRecord adds a record without its dead changes, and returns the others.
-func (t *transfer) addRecord(at upcoming, record *statepb.Record, index *reader) []*statepb.Change {
+func (t *walker) addRecord(at upcoming, record *statepb.Record, index *reader) []*statepb.Change {
 	record.Changes = slices.DeleteFunc(record.Changes, func(c *statepb.Change) bool {
 		gap, _ := t.gaps.holding(c.Key)
 		return at.lsn <= gap.floor

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
@@ -18,6 +19,7 @@ import (
 type frozen struct {
 	meta     *statepb.Meta
 	ranges   table
+	tokens   *access.Table
 	snapshot *pebbledb.Snapshot
 	refs     atomic.Int64
 	replaced chan struct{} // closed when there is a later commit
@@ -82,7 +84,7 @@ func (m *Machine) publish(changed []kv.Span) error {
 		return err
 	}
 	next := &frozen{
-		meta: proto.CloneOf(m.state.meta), ranges: m.state.ranges.copy(),
+		meta: proto.CloneOf(m.state.meta), ranges: m.state.ranges.copy(), tokens: m.state.tokens,
 		snapshot: snapshot, replaced: make(chan struct{}),
 	}
 	next.refs.Store(1)
@@ -98,6 +100,9 @@ func (m *Machine) publish(changed []kv.Span) error {
 
 	if previous != nil {
 		close(previous.replaced)
+		if previous.tokens != next.tokens {
+			previous.tokens.Retire()
+		}
 		previous.release()
 	}
 	return nil

@@ -39,6 +39,9 @@ var (
 	// ErrLimit means that the request passes a limit, which the message names.
 	ErrLimit = errors.New("limit exceeded")
 
+	// ErrDenied means that the call has no token, or one that does not allow it.
+	ErrDenied = errors.New("access denied")
+
 	// ErrWrongStore means that a member, directory or stream belongs to
 	// another store, or to a timeline of this one that cannot be used.
 	ErrWrongStore = errors.New("wrong store")

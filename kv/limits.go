@@ -18,6 +18,10 @@ const (
 	MaxNesting = 8
 )
 
+// MaxPreviousSize bounds the previous values that a follower is sent with one
+// transaction. Passing it is no error: see [Change.PreviousValueOmitted].
+const MaxPreviousSize = 64 << 20
+
 // Limits on sessions and ranges. Ending a session is never refused, so what it
 // may hold is limited as keys are attached.
 const (

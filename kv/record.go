@@ -25,6 +25,9 @@ type Change struct {
 	Deleted bool
 	// Previous is what was replaced, if the key existed and it was asked for.
 	Previous *Item
+	// PreviousValueOmitted says that Previous lacks its value, because those of
+	// the transaction within the followed span have passed [MaxPreviousSize].
+	PreviousValueOmitted bool
 	// Ordinal orders the changes of one transaction across its records.
 	Ordinal uint32
 }

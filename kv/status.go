@@ -10,6 +10,9 @@ type Status struct {
 	// Leader is the leader's name, or empty if there is none.
 	Leader  string
 	Members []Member
+	// BestSurvivor is set only without a quorum. It is the id of the member whose
+	// log is the most complete of those that answered: the one to recover from.
+	BestSurvivor string
 }
 
 // Manifest describes a copy of the whole store without its data.
@@ -44,4 +47,6 @@ type Member struct {
 	Healthy bool
 	Problem string
 	LSN     uint64
+	// LogTerm and LogIndex are where the member's Raft log ends, committed or not.
+	LogTerm, LogIndex uint64
 }

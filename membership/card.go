@@ -44,6 +44,8 @@ type card struct {
 	// Circle is a digest of the node's own id and those behind its join
 	// addresses. It is empty unless all of them answered its last survey.
 	Circle string `json:"circle"`
+	// CallerGone, in an answer, tells a node of the same store that it was removed.
+	CallerGone bool `json:"caller_gone,omitempty"`
 }
 
 func (c card) hasStore() bool { return c.Store != "" }
@@ -62,7 +64,7 @@ func readCard(r io.Reader) (card, error) {
 // desk exchanges this node's card for those of others, whoever calls whom.
 type desk struct {
 	cfg Config
-	// news is signalled when a node without a store has a reason to survey now.
+	// news is signalled when the node has a reason to survey now.
 	news chan struct{}
 
 	mu       sync.Mutex
@@ -122,7 +124,10 @@ func (d *desk) answer(conn net.Conn) {
 	case caller.ID == own.ID:
 	case !own.hasStore():
 		d.noteVisitor(caller)
-	case caller.lineage == own.lineage:
+	case caller.lineage != own.lineage:
+	case d.cfg.Group.Gone(caller.ID):
+		own.CallerGone = true
+	default:
 		remember(d.cfg, caller.ID, caller.profile)
 	}
 	_ = json.NewEncoder(conn).Encode(own) // a caller that missed it calls again
@@ -137,10 +142,14 @@ func (d *desk) noteVisitor(c card) {
 	}
 	d.visitors[c.ID] = visit{c, time.Now()}
 	if last.card != c {
-		select {
-		case d.news <- struct{}{}:
-		default:
-		}
+		d.announce()
+	}
+}
+
+func (d *desk) announce() {
+	select {
+	case d.news <- struct{}{}:
+	default:
 	}
 }
 

@@ -102,7 +102,7 @@ func countStores(cards []card) map[lineage]int {
 			stores[c.lineage]++
 		}
 	}
-	return stores
+	return newestTimelines(stores)
 }
 
 // chooseStore adopts the only store found, or else that of most of the nodes asked.

@@ -25,14 +25,22 @@ const (
 
 // gossip tracks which members are alive, and saves where they are.
 type gossip struct {
-	cfg  Config
-	meta []byte
-	list *memberlist.Memberlist
+	cfg     Config
+	meta    []byte
+	list    *memberlist.Memberlist
+	started time.Time
 
 	// memberlist calls in with its own lock held, so never call it under mu.
 	mu     sync.Mutex
 	peers  map[string]profile // alive or merely suspected, by id
+	lost   map[string]loss    // were alive, and are not forgotten yet
 	closed bool               // memberlist's timers outlive it; from now on they are ignored
+}
+
+// loss is a peer's going down.
+type loss struct {
+	profile
+	at time.Time
 }
 
 func startGossip(cfg Config) (*gossip, error) {
@@ -44,7 +52,7 @@ func startGossip(cfg Config) (*gossip, error) {
 		return nil, fmt.Errorf("%w: the node's name and address take %d bytes in gossip, at most %d",
 			kv.ErrLimit, len(meta), memberlist.MetaMaxSize)
 	}
-	g := &gossip{cfg: cfg, meta: meta, peers: map[string]profile{}}
+	g := &gossip{cfg: cfg, meta: meta, started: time.Now(), peers: map[string]profile{}, lost: map[string]loss{}}
 	t := newTransport(cfg.Network)
 
 	c := memberlist.DefaultLANConfig()
@@ -77,6 +85,40 @@ func (g *gossip) alive() map[string]profile {
 	return maps.Clone(g.peers)
 }
 
+// lastSeen returns the voters that a peer last asked for, and how long it has been down.
+func (g *gossip) lastSeen(id string) (expect int, down time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if p, ok := g.peers[id]; ok {
+		return p.Expect, 0
+	}
+	return g.lost[id].Expect, g.downFor(id)
+}
+
+// downFor counts from the start for a peer that was never seen. The caller holds mu.
+func (g *gossip) downFor(id string) time.Duration {
+	if _, ok := g.peers[id]; ok {
+		return 0
+	}
+	if l, ok := g.lost[id]; ok {
+		return time.Since(l.at)
+	}
+	return time.Since(g.started)
+}
+
+// forget drops all record of a peer that has been down for longer than d.
+func (g *gossip) forget(id string, d time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.downFor(id) <= d {
+		return
+	}
+	delete(g.lost, id)
+	if err := g.cfg.Directory.Forget(id); err != nil {
+		g.cfg.Logger.Warn("cannot drop a former member's address", "id", id, "error", err)
+	}
+}
+
 // meet swaps views with a member, unless gossip already has it alive.
 func (g *gossip) meet(id string) {
 	if _, ok := g.alive()[id]; !ok {
@@ -95,6 +137,7 @@ func (g *gossip) NotifyJoin(n *memberlist.Node) {
 	// Saved first, so that nobody enters the configuration unremembered.
 	remember(g.cfg, n.Name, p)
 	g.peers[n.Name] = p
+	delete(g.lost, n.Name)
 	g.cfg.Logger.Info("peer is up", "peer", p.Name, "addr", p.Addr)
 }
 
@@ -107,6 +150,7 @@ func (g *gossip) NotifyLeave(n *memberlist.Node) {
 	defer g.mu.Unlock()
 	if p, ok := g.peers[n.Name]; ok && !g.closed {
 		delete(g.peers, n.Name)
+		g.lost[n.Name] = loss{p, time.Now()}
 		g.cfg.Logger.Warn("peer is down", "peer", p.Name, "addr", p.Addr)
 	}
 }

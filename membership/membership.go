@@ -29,6 +29,8 @@ type Config struct {
 	Join []string
 	// Expect is the number of voters wanted. With 0 and Join, the node never founds.
 	Expect int
+	// ReplaceAfter is how long a dead member keeps its place. It is above 0.
+	ReplaceAfter time.Duration
 
 	Directory Directory
 	Group     Group
@@ -48,6 +50,9 @@ type Directory interface {
 	// Remember notes where a member is, and Addresses returns that by node id.
 	Remember(id, name, addr string) error
 	Addresses() map[string]string
+	// Peer returns what was remembered of one node, and Forget drops it.
+	Peer(id string) (name, addr string)
+	Forget(id string) error
 }
 
 // Group is the Raft group.
@@ -60,7 +65,20 @@ type Group interface {
 	IsLeader() bool
 	AddLearner(ctx context.Context, id string, index uint64) error
 	Promote(ctx context.Context, id string, index uint64) error
+	Remove(ctx context.Context, id string, index uint64) error
+	// CaughtUp and QuorumCaughtUp ask afresh whether members answer and are current.
 	CaughtUp(ctx context.Context, id string) bool
+	QuorumCaughtUp(ctx context.Context, voters []string) bool
+	// Silence is how long the leader has had no answer from a member.
+	Silence(id string) time.Duration
+	// Leader returns the leader's id, or "".
+	Leader() string
+	// Knows reports whether id is a member, counting changes not yet committed.
+	Knows(id string) bool
+	// Removed lists the nodes that an operator has removed, and Gone reports
+	// whether one of them is also out of the configuration.
+	Removed() []string
+	Gone(id string) bool
 }
 
 // Network connects nodes. Surveys reach any node, and gossip only members of the
@@ -147,7 +165,7 @@ func (a *Agent) Ready(ctx context.Context) error {
 func (a *Agent) Done() <-chan struct{} { return a.ctx.Done() }
 
 // Err says why Done is closed, and is nil before. It matches kv.ErrWrongStore
-// if the join addresses lead to another store.
+// if the join addresses lead to another store, and [ErrRemoved] after a removal.
 func (a *Agent) Err() error { return context.Cause(a.ctx) }
 
 // Close stops the agent and closes its connections. The node stays a member. If

@@ -11,6 +11,12 @@ import (
 // rejoin acts on the survey of a member. It brings every peer that answered back
 // into gossip, which by itself never heals a long partition.
 func (a *Agent) rejoin(s survey) error {
+	if err := superseded(s); err != nil {
+		return err
+	}
+	if err := a.checkRemoved(s); err != nil {
+		return err
+	}
 	// Only a node that has not yet worked since it started can be misplaced.
 	if a.isPlaced() && (a.cfg.Group.IsLeader() || len(a.gossip.alive()) > 0) {
 		a.settled = true
@@ -24,9 +30,12 @@ func (a *Agent) rejoin(s survey) error {
 	a.reportStrangers(s)
 	for _, c := range s.members(s.own.lineage) {
 		a.settled = true
-		remember(a.cfg, c.ID, c.profile)
-		a.gossip.meet(c.ID)
+		if !a.cfg.Group.Gone(c.ID) {
+			remember(a.cfg, c.ID, c.profile)
+			a.gossip.meet(c.ID)
+		}
 	}
+	a.forgetFormer()
 	return nil
 }
 
@@ -35,7 +44,7 @@ func (a *Agent) rejoin(s survey) error {
 // other store. A stranger on one lost address is not enough to keep a member from
 // starting, unless the member has never had a peer for that address to stand for.
 func misplaced(s survey, knownPeers int) error {
-	seeds := slices.DeleteFunc(slices.Collect(maps.Values(s.seeds)), func(c card) bool { return c.ID == s.own.ID })
+	seeds := slices.DeleteFunc(slices.Collect(maps.Values(s.seeds)), func(c card) bool { return c.ID == s.own.ID || s.own.replaces(c.lineage) })
 	stores := countStores(seeds)
 	if stores[s.own.lineage] > 0 {
 		return nil

@@ -90,7 +90,8 @@ func (a *Agent) keepSurveying() error {
 	}
 }
 
-// survey calls every join address, and every member that gossip has lost.
+// survey calls every join address, and every member that gossip has lost. A node
+// that may have been removed calls the other members too.
 func (a *Agent) survey() survey {
 	ctx, cancel := context.WithTimeout(a.ctx, surveyTimeout)
 	defer cancel()
@@ -113,9 +114,9 @@ func (a *Agent) survey() survey {
 			}
 		})
 	}
-	alive := a.gossip.alive()
+	alive, inDoubt := a.gossip.alive(), a.cfg.Group.Leader() == "" || a.isLeaving()
 	for id, addr := range a.cfg.Directory.Addresses() {
-		if _, ok := alive[id]; ok {
+		if _, ok := alive[id]; ok && !inDoubt {
 			continue
 		}
 		calls.Go(func() {

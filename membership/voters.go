@@ -9,52 +9,11 @@ import (
 
 const (
 	steerInterval = 200 * time.Millisecond
-	// changeTimeout bounds one change of the configuration, and one check of a
-	// learner's progress.
-	changeTimeout = 2 * time.Second
+	// changeTimeout bounds one change of the configuration, with its checks.
+	changeTimeout = 3 * time.Second
 )
 
-// roster is all that the decision about voters rests on.
-type roster struct {
-	voters, learners []string
-	// alive holds the leader's peers that gossip believes to be running.
-	alive map[string]profile
-	// expect is the number of voters that the leader wants.
-	expect int
-}
-
-type action string
-
-const (
-	addLearner action = "add as a learner"
-	promote    action = "promote to a voter"
-)
-
-type change struct {
-	action action
-	id     string
-}
-
-// plan returns the changes that the configuration is due, the most pressing
-// first. They are alternatives: after any one of them, plan again.
-//
-// A learner's own Expect counts as well as the leader's, so that a cluster of
-// one grows without a restart.
-func plan(r roster) []change {
-	var additions, promotions []change
-	for _, id := range slices.Sorted(maps.Keys(r.alive)) {
-		switch {
-		case slices.Contains(r.voters, id):
-		case !slices.Contains(r.learners, id):
-			additions = append(additions, change{addLearner, id})
-		case len(r.voters) < max(r.expect, r.alive[id].Expect):
-			promotions = append(promotions, change{promote, id})
-		}
-	}
-	return append(additions, promotions...)
-}
-
-// steer carries out the plan whenever this node leads.
+// steer carries out the plan whenever this node leads, and notices its own removal.
 func (a *Agent) steer() {
 	ticker := time.NewTicker(steerInterval)
 	defer ticker.Stop()
@@ -64,37 +23,91 @@ func (a *Agent) steer() {
 		case <-a.ctx.Done():
 			return
 		}
-		if !a.cfg.Group.IsLeader() {
+		// No pause between changes: the two halves of a replacement belong together.
+		for a.cfg.Group.IsLeader() && a.step() {
 			continue
 		}
-		voters, learners, index := a.cfg.Group.Servers()
-		if len(voters) == 0 {
-			continue // the configuration has not been applied yet
-		}
-		r := roster{voters, learners, a.gossip.alive(), a.cfg.Expect}
-		for _, c := range plan(r) {
-			if a.attempt(c, index) {
-				a.cfg.Logger.Info("changed the membership", "peer", r.alive[c.id].Name, "id", c.id, "change", c.action)
-				break
-			}
+		if a.isLeaving() {
+			a.desk.announce()
 		}
 	}
 }
 
-// attempt reports whether it made the change to the configuration at index.
-func (a *Agent) attempt(c change, index uint64) bool {
+// step makes the most pressing change that it can, and reports whether there was one.
+func (a *Agent) step() bool {
+	voters, learners, index := a.cfg.Group.Servers()
+	if len(voters) == 0 {
+		return false // the configuration has not been applied yet
+	}
+	for _, c := range plan(a.roster(voters, learners)) {
+		if a.attempt(c, voters, index) {
+			a.cfg.Logger.Info("changed the membership", "peer", a.nameOf(c.id), "id", c.id, "change", c.action)
+			return true
+		}
+	}
+	return false
+}
+
+// roster reads the removals after the configuration. A removal precedes its
+// change in the log, so none is missed, however far this leader has yet to apply.
+func (a *Agent) roster(voters, learners []string) roster {
+	standings := map[string]standing{}
+	for id := range a.gossip.alive() {
+		standings[id] = outsider
+	}
+	for _, id := range learners {
+		standings[id] = learner
+	}
+	for _, id := range voters {
+		standings[id] = voter
+	}
+	removed := a.cfg.Group.Removed()
+	r := roster{replaceAfter: a.cfg.ReplaceAfter}
+	for _, id := range slices.Sorted(maps.Keys(standings)) {
+		n := subject{id: id, name: a.nameOf(id), standing: standings[id], expect: a.cfg.Expect, removed: slices.Contains(removed, id)}
+		if id != a.cfg.ID {
+			n.expect, n.down = a.gossip.lastSeen(id)
+			if n.standing != outsider {
+				n.silent = a.cfg.Group.Silence(id)
+			}
+		}
+		r.nodes = append(r.nodes, n)
+	}
+	return r
+}
+
+func (a *Agent) nameOf(id string) string {
+	if id == a.cfg.ID {
+		return a.cfg.Name
+	}
+	name, _ := a.cfg.Directory.Peer(id)
+	return name
+}
+
+// attempt reports whether it made the change to the configuration at index. The
+// roster is up to a second old, so voters that a change relies on are asked afresh.
+func (a *Agent) attempt(c change, voters []string, index uint64) bool {
 	ctx, cancel := context.WithTimeout(a.ctx, changeTimeout)
 	defer cancel()
+	group := a.cfg.Group
+	others := slices.DeleteFunc(slices.Clone(voters), func(id string) bool { return id == c.id })
 	var err error
 	switch c.action {
 	case addLearner:
-		err = a.cfg.Group.AddLearner(ctx, c.id, index)
+		err = group.AddLearner(ctx, c.id, index)
 	case promote:
 		// A voter counts towards the quorum at once, so one that lags stalls writes.
-		if !a.cfg.Group.CaughtUp(ctx, c.id) {
+		if !group.QuorumCaughtUp(ctx, append(others, c.id)) || !group.CaughtUp(ctx, c.id) {
 			return false
 		}
-		err = a.cfg.Group.Promote(ctx, c.id, index)
+		err = group.Promote(ctx, c.id, index)
+	case expel:
+		if len(others) < len(voters) && !group.QuorumCaughtUp(ctx, others) {
+			return false
+		}
+		err = group.Remove(ctx, c.id, index)
+	case drop:
+		err = group.Remove(ctx, c.id, index)
 	}
 	if err != nil {
 		a.cfg.Logger.Debug("cannot change the membership yet", "id", c.id, "change", c.action, "error", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/rangestore/rangestore/kv"
 )
@@ -74,11 +75,18 @@ type Event struct {
 	Records []kv.Record
 	// Spans are those of a reset, in key order.
 	Spans []kv.Span
+	// Ranges, on a reset, are all that overlap the followed span as of LSN, in key
+	// order, with their holders. They stand in for the lease changes, splits and
+	// merges whose records are gone.
+	Ranges []kv.Range
 	// Items are those of an image, in key order.
 	Items []kv.Item
-	// Current is set on a mark that a quorum had just confirmed to be the
-	// store's latest LSN.
-	Current bool
+	// Current is set on a mark that a quorum confirmed to be the store's latest
+	// LSN. It may have waited in the stream since, so CurrentAt says what it
+	// proves: it covers every write that was acknowledged before that time on
+	// this process's clock.
+	Current   bool
+	CurrentAt time.Time
 	// Partial is set from a reset up to, but not on, its mark. What the consumer
 	// holds meanwhile is not the span as of any one LSN.
 	Partial bool

@@ -97,7 +97,7 @@ func (f *Follower) run(ctx context.Context, sink Sink) error {
 	backoff := minBackoff
 	for ctx.Err() == nil {
 		from, began := f.ledger.cursor, time.Now()
-		s := &stream{follower: f, sink: sink, reader: reader{ledger: f.ledger}}
+		s := &stream{follower: f, sink: sink, reader: reader{ledger: f.ledger, began: began}}
 		err := s.run(ctx)
 		switch {
 		case s.sinkErr != nil:

@@ -477,3 +477,26 @@ func BenchmarkTransaction(b *testing.B) {
 		})
 	}
 }
+
+func TestCurrentMarkVouchesForWhenItsTokenWasMade(t *testing.T) {
+	scripted(t, resumed(), func(p *play) {
+		s := p.Accept()
+		opened := time.Now()
+		p.send(s, script.Hello(5))
+		first, second := script.Current(11), script.Current(12)
+		second.GetMark().Token = script.Await(p.t, s.Acks).GetToken()
+		second.GetMark().Token = script.Await(p.t, s.Acks).GetToken() // with no progress to report
+		acked := time.Now()
+		time.Sleep(3 * time.Second)
+		p.send(s, first, second)
+		if got := p.events; !got[0].CurrentAt.Equal(opened) || !got[1].CurrentAt.Equal(acked) || !acked.After(opened) {
+			p.t.Errorf("the marks vouch for %v and %v, want %v and %v", got[0].CurrentAt, got[1].CurrentAt, opened, acked)
+		}
+
+		wild := script.Current(13)
+		wild.GetMark().Token = 1 << 60
+		if err := s.Send(wild); !errors.Is(err, kv.ErrUnavailable) || !strings.Contains(err.Error(), "token") {
+			p.t.Errorf("a token that was never sent got %v", err)
+		}
+	})
+}

@@ -45,7 +45,8 @@ type Options struct {
 	// FromNow starts at the present, without an image, if From is zero. The
 	// first event is then a mark.
 	FromNow bool
-	// Previous fills in [kv.Change.Previous].
+	// Previous fills in [kv.Change.Previous], with values up to
+	// [kv.MaxPreviousSize] for one transaction.
 	Previous bool
 
 	// Staged promises that the consumer holds partial events back until their

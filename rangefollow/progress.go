@@ -1,8 +1,9 @@
 package rangefollow
 
 // Progress is how far one follower has come in one range. The LSNs are those of
-// the range's own records. The distance between them grows with other ranges'
-// traffic, so it suits comparisons better than it suits people.
+// the records of the range, or of those that it was split or merged from. The
+// distance between them grows with other ranges' traffic, so it suits comparisons
+// better than it suits people.
 type Progress struct {
 	RangeID uint64 `json:"range_id"`
 	// AppliedLSN is the last record that the follower applied.

@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/rangestore/rangestore/internal/convert"
 	"github.com/rangestore/rangestore/kv"
@@ -16,6 +19,10 @@ import (
 // that it returns.
 type reader struct {
 	ledger *ledger
+	// began is before the request was sent. Tokens count microseconds from it,
+	// and issued is the last that was made.
+	began  time.Time
+	issued atomic.Uint64
 
 	greeted bool
 	member  string
@@ -190,6 +197,12 @@ func (r *reader) mark(mark *kvpb.Mark) error {
 		return refuse("a mark at LSN %d, and the copy is at %d", lsn, reached)
 	}
 	event := Event{Kind: KindMark, LSN: lsn, Current: mark.GetCurrent(), Moved: convert.Each(mark.GetPositions(), position)}
+	if mark.GetToken() > r.issued.Load() {
+		return refuse("a mark at LSN %d that echoes a token which was never sent", lsn)
+	}
+	if event.Current {
+		event.CurrentAt = r.began.Add(time.Duration(mark.GetToken()) * time.Microsecond)
+	}
 	if err := gates.check("a mark", lsn, event.Moved); err != nil {
 		return err
 	}
@@ -216,10 +229,9 @@ func (r *reader) reset(reset *kvpb.Reset) error {
 	if floor := max(next.reached, l.torn, 1); next.lsn < floor {
 		return refuse("an image at LSN %d, and the copy has reached %d", next.lsn, floor)
 	}
-	for _, rng := range reset.GetRanges() {
-		if convert.Span(rng.GetSpan()).Overlaps(l.span) {
-			next.ranges = append(next.ranges, position(rng.GetPosition()))
-		}
+	ranges := slices.DeleteFunc(convert.Each(reset.GetRanges(), convert.Range), func(rng kv.Range) bool { return !rng.Span.Overlaps(l.span) })
+	for _, rng := range ranges {
+		next.ranges = append(next.ranges, RangeStreamPosition(rng.Position))
 	}
 	if err := cmp.Or(r.checkSpans(next.spans), next.gates.check("an image", next.lsn, next.ranges)); err != nil {
 		return err
@@ -228,7 +240,7 @@ func (r *reader) reset(reset *kvpb.Reset) error {
 	if !l.opts.Staged {
 		l.torn = next.lsn
 	}
-	r.emit(Event{Kind: KindReset, LSN: next.lsn, Spans: next.spans})
+	r.emit(Event{Kind: KindReset, LSN: next.lsn, Spans: next.spans, Ranges: ranges})
 	return nil
 }
 

@@ -20,6 +20,10 @@ import (
 // not blame its member. Progress is acknowledged at most once a tick.
 const ticksOfSilence = 20
 
+// tokenInterval is the age at which a token is replaced at the next tick, even if
+// there is no progress to acknowledge. [Event.CurrentAt] is early by that much.
+const tokenInterval = 400 * time.Millisecond
+
 // errSuperseded ends a healthy stream that is too old for a caller of
 // [Follower.WaitCurrent].
 var errSuperseded = errors.New("a newer stream is needed")
@@ -150,7 +154,8 @@ func (s *stream) escort(ctx context.Context, acks chan<- *kvpb.FollowAck) error 
 		next = s.ack()
 		moved := ticked && next.GetAppliedLsn() != sent.GetAppliedLsn()
 		asks := next.GetWantedLsn() != 0 && next.GetWantedLsn() != sent.GetWantedLsn()
-		if moved || asks {
+		aged := ticked && next.GetToken()-sent.GetToken() >= uint64(tokenInterval.Microseconds())
+		if moved || asks || aged {
 			due = acks
 		}
 	}
@@ -171,7 +176,8 @@ func (s *stream) ack() *kvpb.FollowAck {
 	f := s.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	ack := &kvpb.FollowAck{AppliedLsn: f.applied}
+	ack := &kvpb.FollowAck{AppliedLsn: f.applied, Token: uint64(time.Since(s.reader.began).Microseconds())}
+	s.reader.issued.Store(ack.GetToken())
 	for lsn := range f.wanted {
 		if lsn > f.applied && (ack.GetWantedLsn() == 0 || lsn < ack.GetWantedLsn()) {
 			ack.WantedLsn = lsn

@@ -139,7 +139,8 @@ func TestWipedFoundersComeBackAsLearners(t *testing.T) {
 	for name, listed := range map[string]int{"all are listed": 3, "it is the only seed": 1} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Join = o.Join[:listed] }})
+			// Without their names to go by, the new node waits as a learner beside the old.
+			c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Join, o.Name = o.Join[:listed], "" }})
 			put(t, c.Client(), "k", "v")
 			founder := 0
 			for i := range listed {

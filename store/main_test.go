@@ -154,7 +154,7 @@ func elect(t *testing.T, c *storetest.Cluster, i int) {
 
 // smallLog gives nodes a tiny Raft log, and counts what their logs say about it.
 type smallLog struct {
-	compactions, installs [4]atomic.Int32 // by node
+	compactions, transfers, installs [4]atomic.Int32 // by node
 }
 
 func (l *smallLog) configure(i int, o *store.Options) {
@@ -162,6 +162,9 @@ func (l *smallLog) configure(i int, o *store.Options) {
 	watch := writerFunc(func(line []byte) {
 		if bytes.Contains(line, []byte("cut the log")) {
 			l.compactions[i].Add(1)
+		}
+		if bytes.Contains(line, []byte("receiving a transfer")) {
+			l.transfers[i].Add(1)
 		}
 		if bytes.Contains(line, []byte("installing a transfer")) {
 			l.installs[i].Add(1)

@@ -46,8 +46,30 @@ type Options struct {
 	// a node that has Join never founds a cluster, and asks for no promotion.
 	// On a new directory, more than 1 needs Join.
 	Expect int
+	// ReplaceAfter is how long a voter must be dead before a learner takes its
+	// place, and a learner before it is dropped. A learner with a dead member's
+	// name does not wait. The leader's setting counts. The default is 5 minutes.
+	ReplaceAfter time.Duration
+	// Recover, if not 0, names a timeline that has lost its quorum for good. A node
+	// on that timeline does what [Recover] does before it starts. So it acts once,
+	// and may stay set. Give it to one survivor only. A node that was still empty
+	// when it was first given a timeline never leaves that one.
+	Recover uint64
 	// Network makes the connections between nodes. The default is TCP.
 	Network Network
+
+	// Secret, the same on every node, gives peers mutual TLS, and makes package
+	// store/server ask for tokens. [Store.Client] needs none.
+	Secret kv.Secret
+	// Insecure allows a Peer beyond loopback without a Secret. Whoever can reach
+	// it can then read and change everything.
+	Insecure bool
+
+	// OnProblem is called when the node's disk is nearly full, full or hanging,
+	// and with nil when that has passed. Meanwhile the node takes no new data and
+	// leaves leading to others. It must return promptly, and must not call Close.
+	// Failures that do not pass end in [Store.Done] instead.
+	OnProblem func(problem error)
 
 	// ClientAddr is where clients reach the node. It is only shown in status.
 	ClientAddr string
@@ -80,9 +102,10 @@ func (tcp) Dial(ctx context.Context, addr string) (net.Conn, error) {
 }
 
 const (
-	defaultHistory     = time.Hour
-	defaultHistorySize = 1 << 30
-	defaultRaftLogSize = 256 << 20
+	defaultReplaceAfter = 5 * time.Minute
+	defaultHistory      = time.Hour
+	defaultHistorySize  = 1 << 30
+	defaultRaftLogSize  = 256 << 20
 
 	// A name and an address must fit into gossip together.
 	maxNameSize = 128
@@ -91,6 +114,7 @@ const (
 
 func (o Options) withDefaults() Options {
 	o.Join = slices.Clone(o.Join)
+	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, defaultReplaceAfter)
 	o.History = cmp.Or(o.History, defaultHistory)
 	o.HistorySize = cmp.Or(o.HistorySize, defaultHistorySize)
 	o.RaftLogSize = cmp.Or(o.RaftLogSize, defaultRaftLogSize)
@@ -115,6 +139,8 @@ func (o Options) validate() error {
 		return fmt.Errorf("client address %q is not printable text", o.ClientAddr)
 	case o.Expect < 0:
 		return fmt.Errorf("expect is negative: %d", o.Expect)
+	case o.ReplaceAfter < 0:
+		return fmt.Errorf("the time to replace a member after is negative: %v", o.ReplaceAfter)
 	case o.History < 0:
 		return fmt.Errorf("history is negative: %v", o.History)
 	case o.HistorySize < 0:
@@ -142,7 +168,7 @@ func (o Options) validate() error {
 			return fmt.Errorf("join %w", err)
 		}
 	}
-	return nil
+	return o.checkExposure()
 }
 
 func splitAddr(addr string) (host string, port uint64, err error) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/membership"
@@ -41,7 +42,9 @@ type Store struct {
 	log      hclog.Logger
 	peerAddr string
 	dir      *nodedir.Dir
+	port     *peer.Port // nil without a peer address
 	node     *node.Node
+	checker  *access.Checker // nil without a secret
 	agent    *membership.Agent
 	client   *client.Client
 	// closers close the parts, and are in the order in which those were opened.
@@ -75,20 +78,30 @@ func (s *Store) openParts(opts Options) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.dir.Close)
+	recovering, err := s.recoveryDue(opts)
 	switch {
-	case opts.Peer == "" && !s.dir.Alone():
+	case err != nil:
+		return err
+	case opts.Peer == "" && !s.dir.Alone() && !recovering:
 		return invalid(fmt.Errorf("directory %s belongs to a member of a larger cluster, which needs a peer address", opts.Dir))
 	case opts.Expect > 1 && len(opts.Join) == 0 && s.StoreID() == "":
 		return invalid(fmt.Errorf("a new node that expects %d voters needs addresses to join", opts.Expect))
 	}
 
+	peerTLS, err := peer.NewTLS(opts.Secret)
+	if err != nil {
+		return err
+	}
 	var listener net.Listener
 	if opts.Peer != "" {
 		if listener, err = opts.Network.Listen(opts.Peer); err != nil {
 			return fmt.Errorf("open the peer port: %w", err)
 		}
 	}
-	if err := s.dir.Create(); err != nil {
+	if err = s.dir.Create(); err == nil {
+		err = s.recoverAtStart(opts, recovering)
+	}
+	if err != nil {
 		if listener != nil {
 			err = errors.Join(err, listener.Close())
 		}
@@ -102,26 +115,30 @@ func (s *Store) openParts(opts Options) (err error) {
 	)
 	if listener != nil {
 		s.peerAddr = cmp.Or(opts.Advertise, listener.Addr().String())
-		port := peer.Open(peer.Config{
-			Listener: listener, Dial: opts.Network.Dial, Dir: s.dir,
+		s.port = peer.Open(peer.Config{
+			Listener: listener, Dial: opts.Network.Dial, TLS: peerTLS, Dir: s.dir,
 			Name: name, Addr: s.peerAddr, Logger: s.log.Named("peer"),
 		})
-		s.closers = append(s.closers, port.Close)
-		peers, network = port, port
+		s.closers = append(s.closers, s.port.Close)
+		peers, network = s.port, s.port
 	}
 
 	s.node, err = node.Open(node.Config{
 		Dir: opts.Dir, ID: s.ID(), Name: name, ClientAddr: opts.ClientAddr,
 		StoreID: s.StoreID, Peers: peers, Logger: s.log,
-		History: opts.History, HistorySize: opts.HistorySize, RaftLogSize: opts.RaftLogSize,
+		OnProblem: opts.OnProblem,
+		History:   opts.History, HistorySize: opts.HistorySize, RaftLogSize: opts.RaftLogSize,
 	})
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.closeNode)
+	if !opts.Secret.IsZero() {
+		s.checker = access.NewChecker(s.node, opts.Secret)
+	}
 
 	s.agent, err = membership.Start(membership.Config{
-		ID: s.ID(), Name: name, Addr: s.peerAddr, Join: opts.Join, Expect: opts.Expect,
+		ID: s.ID(), Name: name, Addr: s.peerAddr, Join: opts.Join, Expect: opts.Expect, ReplaceAfter: opts.ReplaceAfter,
 		Directory: s.dir, Group: s.node.Group(), Network: network, Logger: s.log.Named("membership"),
 	})
 	if err != nil {
@@ -146,7 +163,11 @@ func (s *Store) supervise() {
 }
 
 func (s *Store) fail(err error) {
-	s.log.Error("the node is stopping", "error", err)
+	level := hclog.Error
+	if errors.Is(err, ErrRemoved) {
+		level = hclog.Warn
+	}
+	s.log.Log(level, "the node is stopping", "error", err)
 	s.stop(err)
 }
 
@@ -158,16 +179,8 @@ func (s *Store) closeParts() error {
 	return errors.Join(errs...)
 }
 
-// closeNode spares the cluster the wait for an election, if it can.
 func (s *Store) closeNode() error {
-	group := s.node.Group()
-	if voters, _, _ := group.Servers(); len(voters) > 1 && group.IsLeader() {
-		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
-		defer cancel()
-		if err := group.HandOver(ctx); err != nil {
-			s.log.Warn("closing without handing leadership over", "error", err)
-		}
-	}
+	s.handOver()
 	return s.node.Close()
 }
 
@@ -188,7 +201,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	obstacle := s.agent.Ready(ctx)
 	if obstacle == nil {
 		err := s.node.Ready(ctx)
-		return cmp.Or(s.Err(), err)
+		return cmp.Or(s.Err(), s.withMismatch(err))
 	}
 	if s.agent.Err() != nil {
 		<-s.Done()
@@ -200,8 +213,8 @@ func (s *Store) Ready(ctx context.Context) error {
 // Done is closed when the node stops, because of Close or because it failed.
 func (s *Store) Done() <-chan struct{} { return s.ctx.Done() }
 
-// Err is nil until Done is closed. Then it is [kv.ErrClosed] or the failure, such
-// as [kv.ErrWrongStore] if Join leads to another cluster than the directory's.
+// Err is nil until Done is closed. Then it is [kv.ErrClosed], [ErrRemoved] or the
+// failure, such as [kv.ErrWrongStore] if Join leads to another cluster than the directory's.
 func (s *Store) Err() error { return context.Cause(s.ctx) }
 
 // Client returns the node's in-process client. It is closed with the node.

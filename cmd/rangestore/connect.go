@@ -19,6 +19,10 @@ type clientFlags struct {
 	Endpoints []string       `default:"127.0.0.1:7420" placeholder:"HOST:PORT" help:"Client addresses of any members (default: ${default})."`
 	Timeout   *time.Duration `placeholder:"10s" help:"How long to wait for a call, or for the first answer of a stream."`
 	JSON      bool           `name:"json" help:"Print one JSON object a line."`
+	TokenFile string         `placeholder:"FILE" help:"The token to call with, if the cluster has a secret."`
+	CA        string         `name:"ca" placeholder:"FILE" help:"Use TLS, and trust the certificates in this PEM file."`
+
+	token kv.Token // overrides TokenFile
 }
 
 // Validate is called by kong.
@@ -38,7 +42,11 @@ func (f clientFlags) timeout() time.Duration {
 
 // connect runs use with a client, and no deadline.
 func (f clientFlags) connect(use func(*client.Client) error) error {
-	c, err := client.Dial(client.Options{Endpoints: f.Endpoints})
+	opts, err := f.dialOptions()
+	if err != nil {
+		return err
+	}
+	c, err := client.Dial(opts)
 	if err != nil {
 		return usageError{fmt.Errorf("--endpoints: %w", err)}
 	}

@@ -75,7 +75,7 @@ func (cmd *devCmd) Run(ctx context.Context, a *app) (err error) {
 		for _, n := range nodes {
 			if err := n.store.Ready(ctx); ctx.Err() != nil {
 				return nil
-			} else if err != nil {
+			} else if err != nil && !errors.Is(err, store.ErrRemoved) {
 				return err
 			}
 		}

@@ -20,6 +20,7 @@ type followCmd struct {
 	Dir      string `required:"" placeholder:"DIR" help:"The copy's directory. It is created if need be."`
 	Once     bool   `help:"Stop when the copy is current."`
 	HTTPAddr string `name:"http-addr" placeholder:"HOST:PORT" help:"Serve reads from the copy meanwhile: /v1/keys/KEY, /v1/keys?prefix=P and /readyz."`
+	Insecure bool   `help:"Allow an --http-addr beyond loopback. It has neither TLS nor tokens."`
 	Name     string `placeholder:"NAME" help:"A label for the follower (default: host and process id)."`
 }
 
@@ -43,6 +44,9 @@ func (cmd *followCmd) Validate() error {
 
 // Run keeps the copy until SIGINT or SIGTERM or, with --once, until it is current.
 func (cmd *followCmd) Run(ctx context.Context, a *app) (err error) {
+	if err := loopbackOnly("--http-addr", cmd.HTTPAddr, "--insecure"); err != nil && !cmd.Insecure {
+		return err
+	}
 	var l net.Listener
 	if cmd.HTTPAddr != "" {
 		if l, err = listen("HTTP address", cmd.HTTPAddr); err != nil {

@@ -18,6 +18,7 @@ type progressForm struct {
 	RecordsBehind uint64  `json:"records_behind"`
 	SecondsBehind float64 `json:"seconds_behind"`
 	CaughtUp      bool    `json:"caught_up"`
+	NeedsImage    bool    `json:"needs_image"`
 }
 
 // Run prints a line for each follower and range.
@@ -33,7 +34,7 @@ func (*followersCmd) Run(ctx context.Context, a *app) error {
 			for _, p := range f.Ranges {
 				if !a.JSON {
 					rows = append(rows, progressRow(f, p))
-				} else if err := enc.Encode(progressForm{f.Name, f.Member, p.Progress, p.RecordsBehind, p.Behind.Seconds(), p.CaughtUp()}); err != nil {
+				} else if err := enc.Encode(progressForm{f.Name, f.Member, p.Progress, p.RecordsBehind, p.Behind.Seconds(), p.CaughtUp(), p.NeedsImage}); err != nil {
 					return err
 				}
 			}
@@ -50,7 +51,7 @@ func progressRow(f client.Follower, p client.RangeProgress) []string {
 	switch {
 	case p.CaughtUp():
 		behind = "caught up"
-	case p.AppliedLSN == 0:
+	case p.NeedsImage:
 		behind = "copying"
 	}
 	return []string{

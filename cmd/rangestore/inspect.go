@@ -6,7 +6,7 @@ import (
 )
 
 type inspectCmd struct {
-	Path string `arg:"" help:"The directory of a stopped node."`
+	Path string `arg:"" help:"A backup, or the directory of a stopped node."`
 }
 
 // Run prints the manifest.

@@ -43,6 +43,7 @@ func (cmd *leaseRunCmd) Run(ctx context.Context, a *app) error {
 		job := exec.Command(cmd.Command[0], cmd.Command[1:]...)
 		job.Stdin, job.Stdout, job.Stderr = a.stdin, a.stdout, a.stderr
 		job.Env = append(os.Environ(), "RANGESTORE_FENCE="+lease.Fence().String(), "RANGESTORE_ENDPOINTS="+strings.Join(a.Endpoints, ","))
+		job.Env = append(job.Env, a.environment()...)
 		err = runJob(lease.Context(), job, cmd.Grace)
 		if errors.Is(err, kv.ErrFenced) {
 			return fmt.Errorf("stopped %s: %w", cmd.Command[0], err)

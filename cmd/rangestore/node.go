@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,7 @@ type node struct {
 	grpc, http net.Listener // http may be nil
 	store      *store.Store // nil until open
 	log        hclog.Logger
+	security   security
 }
 
 // listen takes a TCP port, and names what it was for if it cannot.
@@ -43,20 +45,24 @@ func (n *node) listen(clientAddr, httpAddr string) (err error) {
 	if n.grpc, err = listen("client address", clientAddr); err != nil || httpAddr == "" {
 		return err
 	}
-	n.http, err = listen("HTTP address", httpAddr)
+	if n.http, err = listen("HTTP address", httpAddr); err == nil && n.security.tls != nil {
+		n.http = tls.NewListener(n.http, n.security.tls)
+	}
 	return err
 }
 
 func (n *node) open(opts store.Options) (err error) {
 	n.log = opts.Logger
 	opts.ClientAddr = n.grpc.Addr().String()
+	opts.Secret, opts.Insecure = n.security.secret, n.security.insecure
 	n.store, err = store.Open(opts)
 	return err
 }
 
-// serve answers on both ports until ctx ends or the store fails.
+// serve answers on both ports until ctx ends or the store stops. A node that was
+// removed has logged so, and has not failed.
 func (n *node) serve(ctx context.Context) error {
-	srv := server.New(n.store, server.Options{Logger: n.log})
+	srv := server.New(n.store, server.Options{Logger: n.log, TLS: n.security.tls, Insecure: n.security.insecure})
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return srv.ServeGRPC(n.grpc) })
 	if n.http != nil {
@@ -71,7 +77,12 @@ func (n *node) serve(ctx context.Context) error {
 		}
 	})
 	<-ctx.Done()
-	return errors.Join(srv.Close(), parts.Wait())
+	n.store.Drain()
+	closeErr, err := srv.Close(), parts.Wait()
+	if errors.Is(err, store.ErrRemoved) {
+		err = nil
+	}
+	return errors.Join(closeErr, err)
 }
 
 // close undoes as much of listen and open as has happened.

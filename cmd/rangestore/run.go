@@ -34,7 +34,14 @@ type commands struct {
 	Followers followersCmd `cmd:"" group:"Ranges, leases and followers:" help:"Show how far each follower has come in each range."`
 
 	Status  statusCmd  `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
-	Inspect inspectCmd `cmd:"" group:"Operating:" help:"Print a stopped node's manifest."`
+	Member  memberCmd  `cmd:"" group:"Operating:" help:"Change who belongs to the cluster."`
+	Secret  secretCmd  `cmd:"" group:"Operating:" help:"Write a new secret for a cluster's nodes."`
+	Token   tokenCmd   `cmd:"" group:"Operating:" help:"Create, list and revoke clients' tokens."`
+	Inspect inspectCmd `cmd:"" group:"Operating:" help:"Print the manifest of a backup or a stopped node."`
+	Verify  verifyCmd  `cmd:"" group:"Operating:" help:"Compare what the members hold on disk."`
+	Backup  backupCmd  `cmd:"" group:"Operating:" help:"Copy the whole store into a file."`
+	Restore restoreCmd `cmd:"" group:"Operating:" help:"Make the first node of a new timeline from a backup."`
+	Recover recoverCmd `cmd:"" group:"Operating:" help:"Make a stopped survivor the first node of a new timeline, after the quorum is lost for good."`
 	Bench   benchCmd   `cmd:"" group:"Operating:" help:"Put load on a running cluster. Overwrites keys under --key-prefix."`
 }
 

@@ -44,6 +44,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "await": await, "fetch": fetch, "gone": gone,
+			"certify": certify, "fetchtls": fetchTLS,
 		},
 	})
 }

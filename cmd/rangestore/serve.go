@@ -10,18 +10,22 @@ import (
 )
 
 type serveCmd struct {
-	Dir         string        `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
-	Name        string        `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
-	ClientAddr  string        `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
-	HTTPAddr    string        `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
-	PeerAddr    string        `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
-	Advertise   string        `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
-	Join        []string      `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
-	Expect      int           `placeholder:"N" help:"The number of voters, the same on every node at every start."`
-	History     time.Duration `default:"1h" help:"How long history is kept."`
-	HistorySize byteSize      `default:"1GiB" help:"The budget for history, which overrides --history."`
-	RaftLogSize byteSize      `default:"256MiB" help:"How much Raft log is kept for lagging members."`
-	LogLevel    string        `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
+	Dir          string        `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
+	Name         string        `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
+	ClientAddr   string        `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
+	HTTPAddr     string        `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
+	PeerAddr     string        `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
+	Advertise    string        `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
+	Join         []string      `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
+	Expect       int           `placeholder:"N" help:"The number of voters, the same on every node at every start."`
+	ReplaceAfter time.Duration `default:"5m" help:"How long a voter must be dead before a learner takes its place."`
+	Recover      uint64        `placeholder:"TIMELINE" help:"Recover first, if the node is still on this timeline. For one survivor of a lost quorum; it acts once."`
+	History      time.Duration `default:"1h" help:"How long history is kept."`
+	HistorySize  byteSize      `default:"1GiB" help:"The budget for history, which overrides --history."`
+	RaftLogSize  byteSize      `default:"256MiB" help:"How much Raft log is kept for lagging members."`
+	LogLevel     string        `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
+
+	Security securityFlags `embed:""`
 }
 
 // Validate is called by kong.
@@ -29,22 +33,27 @@ func (cmd *serveCmd) Validate() error {
 	switch {
 	case cmd.Dir == "":
 		return errors.New("--dir must name a directory")
+	case cmd.ReplaceAfter <= 0:
+		return errors.New("--replace-after must be above 0")
 	case cmd.History <= 0:
 		return errors.New("--history must be above 0")
 	}
 	return nil
 }
 
-// Run serves until SIGINT or SIGTERM, or until the store fails.
+// Run serves until SIGINT or SIGTERM, or until the node fails or is removed.
 func (cmd *serveCmd) Run(ctx context.Context, a *app) (err error) {
 	var n node
+	if n.security, err = cmd.security(); err != nil {
+		return err
+	}
 	defer func() { err = errors.Join(err, n.close()) }()
 	if err := n.listen(cmd.ClientAddr, cmd.HTTPAddr); err != nil {
 		return err
 	}
 	err = n.open(store.Options{
-		Dir: cmd.Dir, Name: cmd.Name, Peer: cmd.PeerAddr, Advertise: cmd.Advertise, Join: cmd.Join, Expect: cmd.Expect,
-		History: cmd.History, HistorySize: int64(cmd.HistorySize), RaftLogSize: int64(cmd.RaftLogSize),
+		Dir: cmd.Dir, Name: cmd.Name, Peer: cmd.PeerAddr, Advertise: cmd.Advertise, Join: cmd.Join, Expect: cmd.Expect, Recover: cmd.Recover,
+		ReplaceAfter: cmd.ReplaceAfter, History: cmd.History, HistorySize: int64(cmd.HistorySize), RaftLogSize: int64(cmd.RaftLogSize),
 		Logger: newLogger(a.stderr, cmd.LogLevel, a.JSON),
 	})
 	if errors.Is(err, kv.ErrInvalid) {

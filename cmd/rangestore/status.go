@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/rangestore/rangestore/internal/jsonform"
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
 )
 
@@ -21,7 +23,8 @@ func (*statusCmd) Run(ctx context.Context, a *app) error {
 		if status.Leader != "" {
 			leader = "leader " + shown(status.Leader)
 		}
-		err = a.report(jsonform.StatusOf(status), "store %s, lsn %d, term %d, %s", shown(status.StoreID), status.LSN, status.Term, leader)
+		err = a.report(jsonform.StatusOf(status), "store %s, timeline %d, lsn %d, term %d, %s",
+			shown(status.StoreID), status.Timeline, status.LSN, status.Term, leader)
 		if err != nil || a.JSON {
 			return err
 		}
@@ -35,6 +38,12 @@ func (*statusCmd) Run(ctx context.Context, a *app) error {
 				shown(m.Name), shown(m.ID), string(m.Role), shown(m.ClientAddr), shown(m.PeerAddr), fmt.Sprint(m.LSN), health,
 			})
 		}
-		return printTable(a.stdout, rows)
+		if err := printTable(a.stdout, rows); err != nil || status.BestSurvivor == "" {
+			return err
+		}
+		best := status.Members[slices.IndexFunc(status.Members, func(m kv.Member) bool { return m.ID == status.BestSurvivor })]
+		_, err = fmt.Fprintf(a.stdout, "no quorum; the best survivor of those that answer is %s (%s), whose log ends at term %d, index %d\n",
+			shown(best.Name), shown(best.ID), best.LogTerm, best.LogIndex)
+		return err
 	})
 }

@@ -2,9 +2,10 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
-	"io"
+	"strings"
 
 	"github.com/rangestore/rangestore/internal/jsonform"
 	"github.com/rangestore/rangestore/kv"
@@ -13,21 +14,23 @@ import (
 )
 
 type watchCmd struct {
-	Prefix string  `arg:"" optional:""`
-	From   *uint64 `placeholder:"LSN" xor:"start" help:"Begin with the changes at this LSN, and not with the next ones."`
-	Image  bool    `xor:"start" help:"Begin with an image of the keys as they are now."`
+	Prefix   string  `arg:"" optional:""`
+	From     *uint64 `placeholder:"LSN" xor:"start" help:"Begin with the changes at this LSN, and not with the next ones."`
+	Image    bool    `xor:"start" help:"Begin with an image of the keys as they are now."`
+	Previous bool    `help:"Show with each change what it replaced."`
+	Leases   bool    `help:"Also show changes of a range's holder or guard."`
 }
 
 // Run prints changes until SIGINT or SIGTERM.
 func (cmd *watchCmd) Run(ctx context.Context, a *app) error {
-	opts := rangefollow.Options{Name: processName("watch"), Logger: newLogger(a.stderr, "warn", a.JSON)}
+	opts := rangefollow.Options{Previous: cmd.Previous, Name: processName("watch"), Logger: newLogger(a.stderr, "warn", a.JSON)}
 	if cmd.From != nil {
 		opts.From = rangefollow.Since(*cmd.From)
 	} else {
 		opts.FromNow = !cmd.Image
 	}
 	err := a.stream(ctx, func(ctx context.Context, c *client.Client, answered func()) error {
-		out := bufio.NewWriter(a.stdout)
+		lines := eventPrinter{out: bufio.NewWriter(a.stdout), asJSON: a.JSON, leases: cmd.Leases}
 		first := true
 		for event, err := range c.Follow(ctx, kv.Prefix(cmd.Prefix), opts) {
 			if err != nil {
@@ -41,10 +44,7 @@ func (cmd *watchCmd) Run(ctx context.Context, a *app) error {
 				a.notef("history is gone: an image as of lsn %d follows, in place of the changes up to it", event.LSN)
 			}
 			first = false
-			if err := printEvent(out, event, a.JSON); err != nil {
-				return err
-			}
-			if err := out.Flush(); err != nil {
+			if err := lines.print(event); err != nil {
 				return err
 			}
 		}
@@ -56,24 +56,82 @@ func (cmd *watchCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-func printEvent(w io.Writer, event rangefollow.Event, asJSON bool) (err error) {
-	line := func(form jsonform.Change, subject string) {
-		switch {
-		case err != nil:
-		case asJSON:
-			err = jsonform.NewEncoder(w).Encode(form)
-		default:
-			_, err = fmt.Fprintf(w, "%d\t%s\t%s\n", form.LSN, form.Op, subject)
-		}
-	}
+// eventPrinter turns events into lines.
+type eventPrinter struct {
+	out            *bufio.Writer
+	asJSON, leases bool
+	// partial is set between a reset and its mark, the only mark that is printed.
+	partial bool
+	err     error
+}
+
+func (p *eventPrinter) print(event rangefollow.Event) error {
 	for _, span := range event.Spans {
-		line(jsonform.ResetOf(event.LSN, span), span.String())
+		p.change(jsonform.ResetOf(event.LSN, span), span.String())
+	}
+	if p.leases {
+		p.printLeases(event)
 	}
 	for _, item := range event.Items {
-		line(jsonform.ImageOf(event.LSN, item), itemLine(item, false))
+		p.change(jsonform.ImageOf(event.LSN, item), itemLine(item, false))
 	}
 	for rangeID, change := range event.Changes() {
-		line(jsonform.ChangeOf(event.LSN, rangeID, change), itemLine(change.Item, change.Deleted))
+		p.change(jsonform.ChangeOf(event.LSN, rangeID, change), changeColumns(change)...)
 	}
-	return err
+	if p.partial && event.Kind == rangefollow.KindMark {
+		p.change(jsonform.MarkOf(event.LSN))
+	}
+	p.partial = event.Partial
+	return cmp.Or(p.err, p.out.Flush())
+}
+
+func (p *eventPrinter) printLeases(event rangefollow.Event) {
+	for _, r := range event.Ranges {
+		p.lease(event.LSN, r.ID, &r.Span, kv.LeaseChange{Holder: r.Holder, HolderName: r.HolderName, Guarded: r.Guarded})
+	}
+	for _, record := range event.Records {
+		var span *kv.Span
+		if record.Succession != nil {
+			span = &record.Succession.Span
+		}
+		if record.Lease != nil {
+			p.lease(event.LSN, record.RangeID, span, *record.Lease)
+		}
+	}
+}
+
+func (p *eventPrinter) lease(lsn, rangeID uint64, span *kv.Span, lease kv.LeaseChange) {
+	form := jsonform.LeaseChangeOf(lsn, rangeID, span, lease)
+	columns := []string{fmt.Sprint("range ", rangeID), "not leased"}
+	if form.Holder != "" {
+		columns[1] = "held by " + shown(form.Holder)
+	}
+	if form.Guarded {
+		columns = append(columns, "guarded")
+	}
+	p.line(form, form.Change, columns)
+}
+
+func (p *eventPrinter) change(form jsonform.Change, columns ...string) { p.line(form, form, columns) }
+
+// line prints form as JSON, or else the LSN and op of head, and columns.
+func (p *eventPrinter) line(form any, head jsonform.Change, columns []string) {
+	switch {
+	case p.err != nil:
+	case p.asJSON:
+		p.err = jsonform.NewEncoder(p.out).Encode(form)
+	default:
+		_, p.err = fmt.Fprintln(p.out, strings.Join(append([]string{fmt.Sprint(head.LSN), head.Op}, columns...), "\t"))
+	}
+}
+
+func changeColumns(change kv.Change) []string {
+	columns := []string{itemLine(change.Item, change.Deleted)}
+	switch {
+	case change.PreviousValueOmitted:
+		return append(columns, "previous value omitted")
+	case change.Previous != nil:
+		return append(columns, "was "+shown(change.Previous.Value))
+	}
+	return columns
 }

@@ -33,6 +33,7 @@ func scenarios() []scenario {
 		{"member", memberCatchUp},
 		{"follower", followerResume},
 		{"restart", restart},
+		{"failover", failover},
 	}
 }
 

@@ -28,12 +28,21 @@ type Backend interface {
 
 	// Status describes the cluster.
 	Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error)
+
+	// RemoveMember takes a member out of the cluster for good.
+	RemoveMember(ctx context.Context, req *kvpb.RemoveMemberRequest) (*kvpb.RemoveMemberResponse, error)
+
+	// Backup passes the bytes of a backup to send, on the caller's goroutine.
+	Backup(ctx context.Context, req *kvpb.BackupRequest, send func(*kvpb.BackupChunk) error) error
+
+	// Verify compares the members' contents.
+	Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error)
 }
 
 // IsQuery reports whether req is answered without a log entry.
 func IsQuery(req *kvpb.Request) bool {
 	switch req.GetOp().(type) {
-	case *kvpb.Request_Read, *kvpb.Request_ListRanges, *kvpb.Request_ListSessions:
+	case *kvpb.Request_Read, *kvpb.Request_ListRanges, *kvpb.Request_ListSessions, *kvpb.Request_ListTokens:
 		return true
 	}
 	return false
@@ -48,15 +57,18 @@ func IsUrgent(req *kvpb.Request) bool {
 // Writes reports whether any branch of txn could change a key. The transaction
 // must be within the nesting limit.
 func Writes(txn *kvpb.Txn) bool {
+	return hasOp(txn, func(kind kvpb.Op_Kind) bool { return kind != kvpb.Op_KIND_GET && kind != kvpb.Op_KIND_SCAN })
+}
+
+// Stores reports whether any branch of txn could store a value.
+func Stores(txn *kvpb.Txn) bool {
+	return hasOp(txn, func(kind kvpb.Op_Kind) bool { return kind == kvpb.Op_KIND_PUT || kind == kvpb.Op_KIND_ADD })
+}
+
+func hasOp(txn *kvpb.Txn, matches func(kvpb.Op_Kind) bool) bool {
 	for _, branch := range [...][]*kvpb.Op{txn.GetThenOps(), txn.GetElseOps()} {
 		for _, op := range branch {
-			switch op.GetKind() {
-			case kvpb.Op_KIND_GET, kvpb.Op_KIND_SCAN:
-			case kvpb.Op_KIND_TXN:
-				if Writes(op.GetTxn()) {
-					return true
-				}
-			default:
+			if nested := op.GetKind() == kvpb.Op_KIND_TXN; nested && hasOp(op.GetTxn(), matches) || !nested && matches(op.GetKind()) {
 				return true
 			}
 		}

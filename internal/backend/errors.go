@@ -37,6 +37,7 @@ var errorKinds = [...]errorKind{
 	{kv.ErrFutureLSN, kvpb.Error_CODE_FUTURE_LSN, codes.OutOfRange},
 	{kv.ErrInvalid, kvpb.Error_CODE_INVALID, codes.InvalidArgument},
 	{kv.ErrLimit, kvpb.Error_CODE_LIMIT, codes.InvalidArgument},
+	{kv.ErrDenied, kvpb.Error_CODE_DENIED, codes.PermissionDenied},
 	{kv.ErrWrongStore, kvpb.Error_CODE_WRONG_STORE, codes.FailedPrecondition},
 	{kv.ErrVersion, kvpb.Error_CODE_VERSION, codes.Unimplemented},
 	{kv.ErrDamaged, kvpb.Error_CODE_DAMAGED, codes.DataLoss},

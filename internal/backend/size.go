@@ -12,7 +12,7 @@ func LargestResult(req *kvpb.Request) int {
 		return largestResult(op.Txn)
 	case *kvpb.Request_Read:
 		return largestResult(op.Read.GetTxn())
-	case *kvpb.Request_ListRanges, *kvpb.Request_ListSessions:
+	case *kvpb.Request_ListRanges, *kvpb.Request_ListSessions, *kvpb.Request_ListTokens:
 		return kv.MaxResultSize
 	}
 	return 0

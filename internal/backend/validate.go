@@ -86,6 +86,12 @@ func validOp(req *kvpb.Request) error {
 		return cmp.Or(known(op.ListRanges), validSpan(op.ListRanges.GetSpan()))
 	case *kvpb.Request_ListSessions:
 		return known(op.ListSessions)
+	case *kvpb.Request_CreateToken:
+		return validCreateToken(op.CreateToken)
+	case *kvpb.Request_RevokeToken:
+		return cmp.Or(known(op.RevokeToken), validTokenName(op.RevokeToken.GetName()))
+	case *kvpb.Request_ListTokens:
+		return known(op.ListTokens)
 	}
 	return invalid("the request has no operation")
 }

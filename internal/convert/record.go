@@ -31,7 +31,7 @@ func Record(r *kvpb.Record) kv.Record {
 func change(c *kvpb.Change) kv.Change {
 	decoded := kv.Change{Item: Item(c.GetItem()), Deleted: c.GetDeleted(), Ordinal: c.GetOrdinal()}
 	if c.GetPrevious() != nil {
-		decoded.Previous = new(Item(c.GetPrevious()))
+		decoded.Previous, decoded.PreviousValueOmitted = new(Item(c.GetPrevious())), c.GetPreviousValueOmitted()
 	}
 	return decoded
 }

@@ -9,7 +9,7 @@ import (
 func Status(s *kvpb.StatusResponse) kv.Status {
 	return kv.Status{
 		StoreID: s.GetStoreId(), Timeline: s.GetTimeline(), LSN: s.GetLsn(), Term: s.GetTerm(),
-		Leader: s.GetLeader(), Members: Each(s.GetMembers(), member),
+		Leader: s.GetLeader(), Members: Each(s.GetMembers(), member), BestSurvivor: s.GetBestSurvivor(),
 	}
 }
 
@@ -17,7 +17,7 @@ func member(m *kvpb.Member) kv.Member {
 	return kv.Member{
 		ID: m.GetId(), Name: m.GetName(), Role: role(m.GetRole()),
 		PeerAddr: m.GetPeerAddr(), ClientAddr: m.GetClientAddr(),
-		Healthy: m.GetHealthy(), Problem: m.GetProblem(), LSN: m.GetLsn(),
+		Healthy: m.GetHealthy(), Problem: m.GetProblem(), LSN: m.GetLsn(), LogTerm: m.GetLogTerm(), LogIndex: m.GetLogIndex(),
 	}
 }
 

@@ -58,10 +58,18 @@ func RangeOf(r kv.Range) Range {
 		Keys: r.Keys, Bytes: r.Bytes, Estimated: r.Estimated, HistoryBytes: r.HistoryBytes,
 	}
 	if r.Holder != 0 {
-		form.Holder = cmp.Or(r.HolderName, fmt.Sprintf("session %d", r.Holder))
+		form.Holder = holderOf(r.Holder, r.HolderName)
 		form.Fence = r.Fence().String()
 	}
 	return form
+}
+
+// holderOf names a session, or returns "" for none.
+func holderOf(session kv.SessionID, name string) string {
+	if session == 0 {
+		return ""
+	}
+	return cmp.Or(name, fmt.Sprintf("session %d", session))
 }
 
 // Fence is the form of a [kv.Fence], both whole and in parts.

@@ -10,6 +10,9 @@ type Status struct {
 	Term     uint64   `json:"term"`
 	Leader   string   `json:"leader"`
 	Members  []Member `json:"members"`
+	// BestSurvivor is a name, like Leader. Both it and its id are absent with a quorum.
+	BestSurvivor   string `json:"best_survivor,omitempty"`
+	BestSurvivorID string `json:"best_survivor_id,omitempty"`
 }
 
 // Member is the form of a [kv.Member], which converts to it.
@@ -22,6 +25,8 @@ type Member struct {
 	Healthy    bool    `json:"healthy"`
 	Problem    string  `json:"problem,omitempty"`
 	LSN        uint64  `json:"lsn"`
+	LogTerm    uint64  `json:"log_term"`
+	LogIndex   uint64  `json:"log_index"`
 }
 
 // StatusOf returns the form of s.
@@ -29,6 +34,9 @@ func StatusOf(s kv.Status) Status {
 	form := Status{StoreID: s.StoreID, Timeline: s.Timeline, LSN: s.LSN, Term: s.Term, Leader: s.Leader, Members: []Member{}}
 	for _, m := range s.Members {
 		form.Members = append(form.Members, Member(m))
+		if m.ID == s.BestSurvivor {
+			form.BestSurvivor, form.BestSurvivorID = m.Name, m.ID
+		}
 	}
 	return form
 }

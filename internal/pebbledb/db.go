@@ -54,8 +54,10 @@ func Open(opts Options) (*DB, error) {
 		opts.Logger = hclog.NewNullLogger()
 	}
 	db := &DB{opts: opts, faults: newFaults(opts.Logger), snapshots: map[*Snapshot]struct{}{}}
+	// Pebble's default file system watches the disk on a goroutine that a failed Open leaks.
+	fs := &patientFS{FS: vfs.Default, faults: db.faults}
 	db.options = &pebble.Options{
-		FS:               vfs.Default, // the default watches the disk on a goroutine that a failed Open leaks
+		FS:               fs,
 		Comparer:         opts.Comparer,
 		DisableWAL:       !opts.WAL,
 		ReadOnly:         opts.ReadOnly,
@@ -75,6 +77,9 @@ func Open(opts Options) (*DB, error) {
 	db.options.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	db.options.EnsureDefaults()
 
+	if err := checkSpaceToOpen(opts.Dir); err != nil && !opts.ReadOnly {
+		return nil, err
+	}
 	err := db.unlessWedged(context.Background(), func() (err error) {
 		db.pebble, err = pebble.Open(opts.Dir, db.options)
 		return err
@@ -82,6 +87,7 @@ func Open(opts Options) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", opts.Dir, classify(err))
 	}
+	fs.opened.Store(true)
 	if !opts.ReadOnly {
 		if err := os.RemoveAll(db.stagingDir()); err != nil {
 			return nil, errors.Join(err, db.Close())

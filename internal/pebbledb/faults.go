@@ -16,6 +16,9 @@ import (
 // no more often than this.
 const troubleLogInterval = 10 * time.Second
 
+// troubleMemory is how long a background error counts as recent.
+const troubleMemory = 2 * time.Second
+
 // faults is Pebble's logger and event listener. It turns what would have ended
 // the process into errors.
 type faults struct {
@@ -28,9 +31,10 @@ type faults struct {
 
 	mu sync.Mutex
 	// trouble ends at the next background error, and is then replaced.
-	trouble    context.Context
-	endTrouble context.CancelCauseFunc
-	lastLogged time.Time
+	trouble              context.Context
+	endTrouble           context.CancelCauseFunc
+	lastError            error
+	lastSeen, lastLogged time.Time
 }
 
 func newFaults(log hclog.Logger) *faults {
@@ -84,12 +88,22 @@ func (f *faults) listener() *pebble.EventListener {
 func (f *faults) backgroundError(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.lastError, f.lastSeen = err, time.Now()
 	f.endTrouble(err)
 	f.trouble, f.endTrouble = context.WithCancelCause(f.failed)
 	if time.Since(f.lastLogged) > troubleLogInterval {
 		f.lastLogged = time.Now()
 		f.log.Error("storage cannot write; retrying", "error", err)
 	}
+}
+
+func (f *faults) recentTrouble() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.lastSeen) > troubleMemory {
+		return nil
+	}
+	return f.lastError
 }
 
 func (f *faults) nextTrouble() context.Context {

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,10 @@ type Options struct {
 	// Pin is shared by connections that must reach the same store. If it is
 	// nil, the connection has one of its own.
 	Pin *Pin
+	// TLS, if set, encrypts the connection.
+	TLS *tls.Config
+	// Token goes with every call. Beyond loopback it needs TLS.
+	Token kv.Token
 }
 
 // Conn is the [backend.Backend] of the member at the far end of a connection.
@@ -47,6 +52,10 @@ type Conn struct {
 
 // Dial returns a connection to target, without waiting for it.
 func Dial(target string, opts Options) (*Conn, error) {
+	credentials, err := credentialOptions(target, opts)
+	if err != nil {
+		return nil, err
+	}
 	c := &Conn{target: target, pin: opts.Pin}
 	if c.pin == nil {
 		c.pin = new(Pin)
@@ -57,7 +66,7 @@ func Dial(target string, opts Options) (*Conn, error) {
 	}
 	// Passthrough leaves names to the dialer, which looks them up on every
 	// attempt; gRPC's own resolver does so at most twice a minute.
-	cc, err := grpc.NewClient("passthrough:///"+url.PathEscape(target), dialOptions(c.watchdog.track(dial))...)
+	cc, err := grpc.NewClient("passthrough:///"+url.PathEscape(target), append(dialOptions(c.watchdog.track(dial)), credentials...)...)
 	if err != nil {
 		return nil, fmt.Errorf("dial %s: %w", target, err)
 	}

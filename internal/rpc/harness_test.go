@@ -158,3 +158,15 @@ func eventually(t testing.TB, what string, holds func() bool) {
 		}
 	}
 }
+
+func (s *script) RemoveMember(_ context.Context, req *kvpb.RemoveMemberRequest) (*kvpb.RemoveMemberResponse, error) {
+	return &kvpb.RemoveMemberResponse{Id: req.GetMember()}, nil
+}
+
+func (*script) Backup(context.Context, *kvpb.BackupRequest, func(*kvpb.BackupChunk) error) error {
+	return nil
+}
+
+func (*script) Verify(context.Context, *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
+	return &kvpb.VerifyResponse{}, nil
+}

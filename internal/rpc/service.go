@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
@@ -19,13 +20,19 @@ import (
 // Register serves b on s as the Store service. StoreID returns "" until the
 // node has joined a cluster, and until then only Status is served.
 func Register(s *grpc.Server, b backend.Backend, storeID func() string) {
-	kvpb.RegisterStoreServer(s, &service{backend: b, storeID: storeID})
+	RegisterByCaller(s, func(context.Context) backend.Backend { return b }, storeID)
+}
+
+// RegisterByCaller is [Register] with a backend that depends on who calls.
+func RegisterByCaller(s *grpc.Server, backendOf func(context.Context) backend.Backend, storeID func() string) {
+	kvpb.RegisterStoreServer(s, &service{backendOf: backendOf, storeID: storeID})
 }
 
 type service struct {
 	kvpb.UnimplementedStoreServer
-	backend backend.Backend
-	storeID func() string
+	backendOf func(context.Context) backend.Backend
+	storeID   func() string
+	unsent    atomic.Int64 // bytes of results, over all Calls streams
 }
 
 // admit checks the caller and sets the response header. A member without a
@@ -63,7 +70,7 @@ func (s *service) Call(ctx context.Context, req *kvpb.Request) (*kvpb.Response, 
 		return nil, err
 	}
 	answer := make(chan *kvpb.Response, 1)
-	s.backend.Call(req, func(resp *kvpb.Response) { answer <- resp })
+	s.backendOf(ctx).Call(req, func(resp *kvpb.Response) { answer <- resp })
 	select {
 	case resp := <-answer:
 		if resp.GetError() != nil {
@@ -83,14 +90,14 @@ func (s *service) Calls(stream kvpb.Store_CallsServer) error {
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
-	return serveCalls(stream, s.backend)
+	return serveCalls(stream, s.backendOf(stream.Context()), &s.unsent)
 }
 
 func (s *service) Scan(req *kvpb.ScanRequest, stream kvpb.Store_ScanServer) error {
 	if err := s.admit(stream.Context()); err != nil {
 		return err
 	}
-	return toStatus(s.backend.Scan(stream.Context(), req, stream.Send))
+	return toStatus(s.backendOf(stream.Context()).Scan(stream.Context(), req, stream.Send))
 }
 
 func (s *service) Follow(stream kvpb.Store_FollowServer) error {
@@ -114,7 +121,7 @@ func (s *service) Follow(stream kvpb.Store_FollowServer) error {
 			cancel(err)
 		}
 	}()
-	err = s.backend.Follow(ctx, first.GetRequest(), acks, func(batch *kvpb.FollowBatch) error {
+	err = s.backendOf(ctx).Follow(ctx, first.GetRequest(), acks, func(batch *kvpb.FollowBatch) error {
 		if err := stream.Send(batch); err != nil || proto.Size(batch) < responseWindow {
 			return err
 		}
@@ -150,6 +157,6 @@ func (s *service) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.St
 	if err := greet(ctx, s.storeID()); err != nil {
 		return nil, err
 	}
-	resp, err := s.backend.Status(ctx, req)
+	resp, err := s.backendOf(ctx).Status(ctx, req)
 	return resp, toStatus(err)
 }

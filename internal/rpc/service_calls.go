@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,11 @@ const (
 	// callCharge covers a call's bookkeeping, and a response that holds an
 	// error, a range or a session.
 	callCharge = 32 << 10
+	// While a server holds more than serverBacklog of unsent results, a stream
+	// that holds more than streamBacklog has further ones dropped. So clients that
+	// stop reading cannot add up, and those that read are not affected.
+	serverBacklog = 64 << 20
+	streamBacklog = 1 << 20
 )
 
 // callStream is the server's end of one Calls stream.
@@ -33,24 +39,32 @@ type callStream struct {
 	budget  *semaphore.Weighted
 	wake    chan struct{} // signalled when answers stops being empty
 
+	// serverUnsent counts the results that wait on all of the server's streams.
+	serverUnsent *atomic.Int64
+
 	mu      sync.Mutex
 	answers []answer
+	unsent  int64 // this stream's part of serverUnsent
+	ended   bool
 }
 
 type answer struct {
 	tag    uint64
 	charge int64
-	resp   *kvpb.Response
+	// size is that of a response that may hold results, and otherwise 0.
+	size int64
+	resp *kvpb.Response
 }
 
-func serveCalls(stream kvpb.Store_CallsServer, b backend.Backend) error {
-	s := &callStream{stream: stream, backend: b, budget: semaphore.NewWeighted(streamBudget), wake: make(chan struct{}, 1)}
+func serveCalls(stream kvpb.Store_CallsServer, b backend.Backend, unsent *atomic.Int64) error {
+	s := &callStream{serverUnsent: unsent, stream: stream, backend: b, budget: semaphore.NewWeighted(streamBudget), wake: make(chan struct{}, 1)}
 	ctx, cancel := context.WithCancel(stream.Context())
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		defer cancel()
 		s.send(ctx)
 	})
+	defer s.end()
 	defer sender.Wait()
 	defer cancel()
 	return s.receive(ctx)
@@ -76,19 +90,50 @@ func (s *callStream) receive(ctx context.Context) error {
 			if err := s.budget.Acquire(ctx, charge); err != nil {
 				return err
 			}
-			s.backend.Call(req, func(resp *kvpb.Response) { s.gather(answer{tag, charge, resp}) })
+			s.backend.Call(req, func(resp *kvpb.Response) { s.gather(req, answer{tag: tag, charge: charge, resp: resp}) })
 		}
 	}
 }
 
-func (s *callStream) gather(a answer) {
+func (s *callStream) gather(req *kvpb.Request, a answer) {
+	if backend.LargestResult(req) > 0 {
+		a.size = int64(proto.Size(a.resp))
+	}
 	s.mu.Lock()
-	s.answers = append(s.answers, a)
-	first := len(s.answers) == 1
-	s.mu.Unlock()
-	if first {
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	if a.size > callCharge && s.unsent > streamBacklog && s.serverUnsent.Load() > serverBacklog {
+		a.resp, a.size = dropped(req), 0
+	}
+	s.hold(a.size)
+	if s.answers = append(s.answers, a); len(s.answers) == 1 {
 		signal(s.wake)
 	}
+}
+
+// dropped stands for a result that there is no room for. A command has run, and
+// a retry under its id gets the remembered answer.
+func dropped(req *kvpb.Request) *kvpb.Response {
+	kind := kv.ErrOutcomeUnknown
+	if backend.IsQuery(req) {
+		kind = kv.ErrOverloaded
+	}
+	return backend.Failure(fmt.Errorf("%w: the result was dropped, since too many wait to be read", kind))
+}
+
+// hold is called with mu held.
+func (s *callStream) hold(size int64) {
+	s.unsent += size
+	s.serverUnsent.Add(size)
+}
+
+func (s *callStream) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold(-s.unsent)
+	s.ended, s.answers = true, nil
 }
 
 // send sends whatever gathered while it last sent. A failed Send ends the
@@ -105,19 +150,23 @@ func (s *callStream) send(ctx context.Context) {
 		taken, s.answers = s.answers, taken[:0]
 		s.mu.Unlock()
 		for rest := taken; len(rest) > 0; {
-			batch, charge := cutResponses(rest)
+			batch, charge, held := cutResponses(rest)
 			if s.stream.Send(batch) != nil {
 				return
 			}
 			clear(rest[:len(batch.Tags)])
 			rest = rest[len(batch.Tags):]
 			s.budget.Release(charge)
+			s.mu.Lock()
+			s.hold(-held)
+			s.mu.Unlock()
 		}
 	}
 }
 
-// cutResponses returns the first batch of answers, and what it was charged.
-func cutResponses(answers []answer) (batch *kvpb.Responses, charge int64) {
+// cutResponses returns the first batch of answers, what it was charged, and
+// how much of the backlog it is.
+func cutResponses(answers []answer) (batch *kvpb.Responses, charge, held int64) {
 	batch = &kvpb.Responses{Tags: make([]uint64, 0, len(answers)), Responses: make([]*kvpb.Response, 0, len(answers))}
 	size := 0
 	for i, a := range answers {
@@ -126,9 +175,9 @@ func cutResponses(answers []answer) (batch *kvpb.Responses, charge int64) {
 		}
 		batch.Tags = append(batch.Tags, a.tag)
 		batch.Responses = append(batch.Responses, a.resp)
-		charge += a.charge
+		charge, held = charge+a.charge, held+a.size
 	}
-	return batch, charge
+	return batch, charge, held
 }
 
 // chargeOf returns the most bytes that req and its response can take.

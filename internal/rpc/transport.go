@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/rangestore/rangestore/kv"
@@ -48,7 +47,7 @@ const (
 // ServerOptions returns the options of a server that is passed to [Register].
 // With them, Stop waits for the server's handlers.
 func ServerOptions() []grpc.ServerOption {
-	return []grpc.ServerOption{
+	return append(limitMethods(maxRunning),
 		grpc.MaxRecvMsgSize(maxRequestMessage),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.StaticStreamWindowSize(requestWindow),
@@ -57,12 +56,11 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.WaitForHandlers(true),
 		grpc.ForceServerCodecV2(newCodec()),
-	}
+	)
 }
 
 func dialOptions(dial func(context.Context) (net.Conn, error)) []grpc.DialOption {
 	return []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }),
 		grpc.WithNoProxy(),
 		grpc.WithDisableRetry(),

@@ -29,11 +29,15 @@ type Entry struct {
 	// The leader's clock.
 	TimeUnixMicro int64 `protobuf:"varint,1,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
 	// Names the store, if it has no name yet.
-	StoreId       string          `protobuf:"bytes,2,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
-	Trims         []*Trim         `protobuf:"bytes,3,rep,name=trims,proto3" json:"trims,omitempty"`
-	Recounts      []*Recount      `protobuf:"bytes,4,rep,name=recounts,proto3" json:"recounts,omitempty"`
-	Expiries      []*Expiry       `protobuf:"bytes,5,rep,name=expiries,proto3" json:"expiries,omitempty"`
-	Requests      []*kvpb.Request `protobuf:"bytes,6,rep,name=requests,proto3" json:"requests,omitempty"`
+	StoreId  string          `protobuf:"bytes,2,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
+	Trims    []*Trim         `protobuf:"bytes,3,rep,name=trims,proto3" json:"trims,omitempty"`
+	Recounts []*Recount      `protobuf:"bytes,4,rep,name=recounts,proto3" json:"recounts,omitempty"`
+	Expiries []*Expiry       `protobuf:"bytes,5,rep,name=expiries,proto3" json:"expiries,omitempty"`
+	Requests []*kvpb.Request `protobuf:"bytes,6,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Applies with the trims.
+	Removal *Removal `protobuf:"bytes,7,opt,name=removal,proto3" json:"removal,omitempty"`
+	// Has every member pin a view of its state before this entry, to be compared.
+	Marker        uint64 `protobuf:"varint,20,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +112,20 @@ func (x *Entry) GetRequests() []*kvpb.Request {
 		return x.Requests
 	}
 	return nil
+}
+
+func (x *Entry) GetRemoval() *Removal {
+	if x != nil {
+		return x.Removal
+	}
+	return nil
+}
+
+func (x *Entry) GetMarker() uint64 {
+	if x != nil {
+		return x.Marker
+	}
+	return 0
 }
 
 // Moves a range's horizon up to its record at lsn.
@@ -281,14 +299,16 @@ var File_internal_statepb_log_proto protoreflect.FileDescriptor
 
 const file_internal_statepb_log_proto_rawDesc = "" +
 	"\n" +
-	"\x1ainternal/statepb/log.proto\x12\x13rangestore.state.v1\x1a\x15kv/kvpb/request.proto\"\xa2\x02\n" +
+	"\x1ainternal/statepb/log.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x15kv/kvpb/request.proto\"\xf2\x02\n" +
 	"\x05Entry\x12&\n" +
 	"\x0ftime_unix_micro\x18\x01 \x01(\x03R\rtimeUnixMicro\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12/\n" +
 	"\x05trims\x18\x03 \x03(\v2\x19.rangestore.state.v1.TrimR\x05trims\x128\n" +
 	"\brecounts\x18\x04 \x03(\v2\x1c.rangestore.state.v1.RecountR\brecounts\x127\n" +
 	"\bexpiries\x18\x05 \x03(\v2\x1b.rangestore.state.v1.ExpiryR\bexpiries\x122\n" +
-	"\brequests\x18\x06 \x03(\v2\x16.rangestore.v1.RequestR\brequests\"3\n" +
+	"\brequests\x18\x06 \x03(\v2\x16.rangestore.v1.RequestR\brequests\x126\n" +
+	"\aremoval\x18\a \x01(\v2\x1c.rangestore.state.v1.RemovalR\aremoval\x12\x16\n" +
+	"\x06marker\x18\x14 \x01(\x04R\x06marker\"3\n" +
 	"\x04Trim\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x10\n" +
 	"\x03lsn\x18\x02 \x01(\x04R\x03lsn\"N\n" +
@@ -319,17 +339,19 @@ var file_internal_statepb_log_proto_goTypes = []any{
 	(*Recount)(nil),      // 2: rangestore.state.v1.Recount
 	(*Expiry)(nil),       // 3: rangestore.state.v1.Expiry
 	(*kvpb.Request)(nil), // 4: rangestore.v1.Request
+	(*Removal)(nil),      // 5: rangestore.state.v1.Removal
 }
 var file_internal_statepb_log_proto_depIdxs = []int32{
 	1, // 0: rangestore.state.v1.Entry.trims:type_name -> rangestore.state.v1.Trim
 	2, // 1: rangestore.state.v1.Entry.recounts:type_name -> rangestore.state.v1.Recount
 	3, // 2: rangestore.state.v1.Entry.expiries:type_name -> rangestore.state.v1.Expiry
 	4, // 3: rangestore.state.v1.Entry.requests:type_name -> rangestore.v1.Request
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 4: rangestore.state.v1.Entry.removal:type_name -> rangestore.state.v1.Removal
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_internal_statepb_log_proto_init() }
@@ -337,6 +359,7 @@ func file_internal_statepb_log_proto_init() {
 	if File_internal_statepb_log_proto != nil {
 		return
 	}
+	file_internal_statepb_removal_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

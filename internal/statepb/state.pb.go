@@ -36,6 +36,7 @@ type Meta struct {
 	LastRange     uint64 `protobuf:"varint,7,opt,name=last_range,json=lastRange,proto3" json:"last_range,omitempty"`
 	LastSession   uint64 `protobuf:"varint,8,opt,name=last_session,json=lastSession,proto3" json:"last_session,omitempty"`
 	LastClient    uint64 `protobuf:"varint,9,opt,name=last_client,json=lastClient,proto3" json:"last_client,omitempty"`
+	LastToken     uint64 `protobuf:"varint,30,opt,name=last_token,json=lastToken,proto3" json:"last_token,omitempty"`
 	// Counts the requests that were remembered, to order clients by last use.
 	Uses uint64 `protobuf:"varint,10,opt,name=uses,proto3" json:"uses,omitempty"`
 	// The last Raft entry applied whole, and how many steps of the next one.
@@ -45,8 +46,10 @@ type Meta struct {
 	// Raft's own encoding of the last committed configuration.
 	Configuration      []byte `protobuf:"bytes,14,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	ConfigurationIndex uint64 `protobuf:"varint,15,opt,name=configuration_index,json=configurationIndex,proto3" json:"configuration_index,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The latest removals of members, oldest first.
+	Removals      []*Removal `protobuf:"bytes,16,rep,name=removals,proto3" json:"removals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Meta) Reset() {
@@ -142,6 +145,13 @@ func (x *Meta) GetLastClient() uint64 {
 	return 0
 }
 
+func (x *Meta) GetLastToken() uint64 {
+	if x != nil {
+		return x.LastToken
+	}
+	return 0
+}
+
 func (x *Meta) GetUses() uint64 {
 	if x != nil {
 		return x.Uses
@@ -182,6 +192,13 @@ func (x *Meta) GetConfigurationIndex() uint64 {
 		return x.ConfigurationIndex
 	}
 	return 0
+}
+
+func (x *Meta) GetRemovals() []*Removal {
+	if x != nil {
+		return x.Removals
+	}
+	return nil
 }
 
 type Range struct {
@@ -552,7 +569,9 @@ type Session struct {
 	Info     *kvpb.Session          `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
 	Renewals uint64                 `protobuf:"varint,2,opt,name=renewals,proto3" json:"renewals,omitempty"`
 	// The total length of the attached keys.
-	KeyBytes      int64 `protobuf:"varint,3,opt,name=key_bytes,json=keyBytes,proto3" json:"key_bytes,omitempty"`
+	KeyBytes int64 `protobuf:"varint,3,opt,name=key_bytes,json=keyBytes,proto3" json:"key_bytes,omitempty"`
+	// The id of the token that opened it, or 0.
+	Owner         uint64 `protobuf:"varint,4,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,6 +627,13 @@ func (x *Session) GetKeyBytes() int64 {
 	return 0
 }
 
+func (x *Session) GetOwner() uint64 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
+}
+
 type Client struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Sequences below it are forgotten.
@@ -615,6 +641,8 @@ type Client struct {
 	// Meta's count of uses, and its time, at the client's last request.
 	Use           uint64 `protobuf:"varint,2,opt,name=use,proto3" json:"use,omitempty"`
 	TimeUnixMicro int64  `protobuf:"varint,3,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
+	// The id of the token that registered it, or 0.
+	Owner         uint64 `protobuf:"varint,4,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +694,13 @@ func (x *Client) GetUse() uint64 {
 func (x *Client) GetTimeUnixMicro() int64 {
 	if x != nil {
 		return x.TimeUnixMicro
+	}
+	return 0
+}
+
+func (x *Client) GetOwner() uint64 {
+	if x != nil {
+		return x.Owner
 	}
 	return 0
 }
@@ -728,7 +763,7 @@ var File_internal_statepb_state_proto protoreflect.FileDescriptor
 
 const file_internal_statepb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xce\x03\n" +
+	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xa7\x04\n" +
 	"\x04Meta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x1a\n" +
@@ -740,7 +775,9 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"last_range\x18\a \x01(\x04R\tlastRange\x12!\n" +
 	"\flast_session\x18\b \x01(\x04R\vlastSession\x12\x1f\n" +
 	"\vlast_client\x18\t \x01(\x04R\n" +
-	"lastClient\x12\x12\n" +
+	"lastClient\x12\x1d\n" +
+	"\n" +
+	"last_token\x18\x1e \x01(\x04R\tlastToken\x12\x12\n" +
 	"\x04uses\x18\n" +
 	" \x01(\x04R\x04uses\x12\x1d\n" +
 	"\n" +
@@ -748,7 +785,8 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"\traft_term\x18\f \x01(\x04R\braftTerm\x12\x14\n" +
 	"\x05steps\x18\r \x01(\x04R\x05steps\x12$\n" +
 	"\rconfiguration\x18\x0e \x01(\fR\rconfiguration\x12/\n" +
-	"\x13configuration_index\x18\x0f \x01(\x04R\x12configurationIndex\"\xe3\x03\n" +
+	"\x13configuration_index\x18\x0f \x01(\x04R\x12configurationIndex\x128\n" +
+	"\bremovals\x18\x10 \x03(\v2\x1c.rangestore.state.v1.RemovalR\bremovals\"\xe3\x03\n" +
 	"\x05Range\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -789,15 +827,17 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12!\n" +
 	"\fprevious_lsn\x18\x03 \x01(\x04R\vpreviousLsn\x12\x18\n" +
-	"\aordinal\x18\x04 \x01(\rR\aordinal\"n\n" +
+	"\aordinal\x18\x04 \x01(\rR\aordinal\"\x84\x01\n" +
 	"\aSession\x12*\n" +
 	"\x04info\x18\x01 \x01(\v2\x16.rangestore.v1.SessionR\x04info\x12\x1a\n" +
 	"\brenewals\x18\x02 \x01(\x04R\brenewals\x12\x1b\n" +
-	"\tkey_bytes\x18\x03 \x01(\x03R\bkeyBytes\"X\n" +
+	"\tkey_bytes\x18\x03 \x01(\x03R\bkeyBytes\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\x04R\x05owner\"n\n" +
 	"\x06Client\x12\x14\n" +
 	"\x05floor\x18\x01 \x01(\x04R\x05floor\x12\x10\n" +
 	"\x03use\x18\x02 \x01(\x04R\x03use\x12&\n" +
-	"\x0ftime_unix_micro\x18\x03 \x01(\x03R\rtimeUnixMicro\"E\n" +
+	"\x0ftime_unix_micro\x18\x03 \x01(\x03R\rtimeUnixMicro\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\x04R\x05owner\"E\n" +
 	"\aAnswers\x12\x1c\n" +
 	"\tsequences\x18\x01 \x03(\x04R\tsequences\x12\x1c\n" +
 	"\tresponses\x18\x02 \x03(\fR\tresponsesB3Z1github.com/rangestore/rangestore/internal/statepbb\x06proto3"
@@ -823,20 +863,22 @@ var file_internal_statepb_state_proto_goTypes = []any{
 	(*Session)(nil),          // 4: rangestore.state.v1.Session
 	(*Client)(nil),           // 5: rangestore.state.v1.Client
 	(*Answers)(nil),          // 6: rangestore.state.v1.Answers
-	(*kvpb.LeaseChange)(nil), // 7: rangestore.v1.LeaseChange
-	(*kvpb.Succession)(nil),  // 8: rangestore.v1.Succession
-	(*kvpb.Session)(nil),     // 9: rangestore.v1.Session
+	(*Removal)(nil),          // 7: rangestore.state.v1.Removal
+	(*kvpb.LeaseChange)(nil), // 8: rangestore.v1.LeaseChange
+	(*kvpb.Succession)(nil),  // 9: rangestore.v1.Succession
+	(*kvpb.Session)(nil),     // 10: rangestore.v1.Session
 }
 var file_internal_statepb_state_proto_depIdxs = []int32{
-	3, // 0: rangestore.state.v1.Record.changes:type_name -> rangestore.state.v1.Change
-	7, // 1: rangestore.state.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
-	8, // 2: rangestore.state.v1.Record.succession:type_name -> rangestore.v1.Succession
-	9, // 3: rangestore.state.v1.Session.info:type_name -> rangestore.v1.Session
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	7,  // 0: rangestore.state.v1.Meta.removals:type_name -> rangestore.state.v1.Removal
+	3,  // 1: rangestore.state.v1.Record.changes:type_name -> rangestore.state.v1.Change
+	8,  // 2: rangestore.state.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
+	9,  // 3: rangestore.state.v1.Record.succession:type_name -> rangestore.v1.Succession
+	10, // 4: rangestore.state.v1.Session.info:type_name -> rangestore.v1.Session
+	5,  // [5:5] is the sub-list for method output_type
+	5,  // [5:5] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_internal_statepb_state_proto_init() }
@@ -844,6 +886,7 @@ func file_internal_statepb_state_proto_init() {
 	if File_internal_statepb_state_proto != nil {
 		return
 	}
+	file_internal_statepb_removal_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

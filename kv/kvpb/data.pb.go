@@ -42,6 +42,7 @@ const (
 	Error_CODE_VERSION       Error_Code = 14
 	Error_CODE_DAMAGED       Error_Code = 15
 	Error_CODE_CLOSED        Error_Code = 16
+	Error_CODE_DENIED        Error_Code = 17
 )
 
 // Enum value maps for Error_Code.
@@ -64,6 +65,7 @@ var (
 		14: "CODE_VERSION",
 		15: "CODE_DAMAGED",
 		16: "CODE_CLOSED",
+		17: "CODE_DENIED",
 	}
 	Error_Code_value = map[string]int32{
 		"CODE_UNSPECIFIED":     0,
@@ -83,6 +85,7 @@ var (
 		"CODE_VERSION":         14,
 		"CODE_DAMAGED":         15,
 		"CODE_CLOSED":          16,
+		"CODE_DENIED":          17,
 	}
 )
 
@@ -701,11 +704,11 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x06ttl_ms\x18\x04 \x01(\x03R\x05ttlMs\x12\x12\n" +
 	"\x04keys\x18\x05 \x01(\x03R\x04keys\x12\x16\n" +
 	"\x06leases\x18\x06 \x01(\x03R\x06leases\x12$\n" +
-	"\x0elease_lost_lsn\x18\a \x01(\x04R\fleaseLostLsn\"\xc4\x03\n" +
+	"\x0elease_lost_lsn\x18\a \x01(\x04R\fleaseLostLsn\"\xd5\x03\n" +
 	"\x05Error\x12-\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x19.rangestore.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\adecided\x18\x03 \x01(\bR\adecided\"\xd7\x02\n" +
+	"\adecided\x18\x03 \x01(\bR\adecided\"\xe8\x02\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CODE_OUTCOME_UNKNOWN\x10\x01\x12\x12\n" +
@@ -725,7 +728,8 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x10CODE_WRONG_STORE\x10\r\x12\x10\n" +
 	"\fCODE_VERSION\x10\x0e\x12\x10\n" +
 	"\fCODE_DAMAGED\x10\x0f\x12\x0f\n" +
-	"\vCODE_CLOSED\x10\x10B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\vCODE_CLOSED\x10\x10\x12\x0f\n" +
+	"\vCODE_DENIED\x10\x11B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_data_proto_rawDescOnce sync.Once

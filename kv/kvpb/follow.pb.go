@@ -261,7 +261,10 @@ type FollowAck struct {
 	// The follower has applied everything through this LSN.
 	AppliedLsn uint64 `protobuf:"varint,1,opt,name=applied_lsn,json=appliedLsn,proto3" json:"applied_lsn,omitempty"`
 	// If not 0, asks for a mark as soon as the member has reached this LSN.
-	WantedLsn     uint64 `protobuf:"varint,2,opt,name=wanted_lsn,json=wantedLsn,proto3" json:"wanted_lsn,omitempty"`
+	WantedLsn uint64 `protobuf:"varint,2,opt,name=wanted_lsn,json=wantedLsn,proto3" json:"wanted_lsn,omitempty"`
+	// A reading of the follower's own clock, which current marks echo. It means
+	// nothing to the member.
+	Token         uint64 `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -306,6 +309,13 @@ func (x *FollowAck) GetAppliedLsn() uint64 {
 func (x *FollowAck) GetWantedLsn() uint64 {
 	if x != nil {
 		return x.WantedLsn
+	}
+	return 0
+}
+
+func (x *FollowAck) GetToken() uint64 {
+	if x != nil {
+		return x.Token
 	}
 	return 0
 }
@@ -779,9 +789,13 @@ type Change struct {
 	Deleted  bool  `protobuf:"varint,2,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	Previous *Item `protobuf:"bytes,3,opt,name=previous,proto3" json:"previous,omitempty"`
 	// Orders the changes of one transaction across its records.
-	Ordinal       uint32 `protobuf:"varint,4,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ordinal uint32 `protobuf:"varint,4,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	// previous comes without its value. The previous values that a stream is sent
+	// for one LSN are bounded by 64 MiB; this is set from the change that would
+	// pass that.
+	PreviousValueOmitted bool `protobuf:"varint,5,opt,name=previous_value_omitted,json=previousValueOmitted,proto3" json:"previous_value_omitted,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
@@ -840,6 +854,13 @@ func (x *Change) GetOrdinal() uint32 {
 		return x.Ordinal
 	}
 	return 0
+}
+
+func (x *Change) GetPreviousValueOmitted() bool {
+	if x != nil {
+		return x.PreviousValueOmitted
+	}
+	return false
 }
 
 // A range's holder and guard after a record.
@@ -972,7 +993,12 @@ type Mark struct {
 	// nothing after lsn. A follower that keeps up gets such a mark every second.
 	Current bool `protobuf:"varint,2,opt,name=current,proto3" json:"current,omitempty"`
 	// Where ranges stand at lsn whose last records were clipped away.
-	Positions     []*RangeStreamPosition `protobuf:"bytes,3,rep,name=positions,proto3" json:"positions,omitempty"`
+	Positions []*RangeStreamPosition `protobuf:"bytes,3,rep,name=positions,proto3" json:"positions,omitempty"`
+	// On a current mark, the token of the last acknowledgement that the member had
+	// received before the quorum round began, or 0 if there was none. So lsn covers
+	// every write that was acknowledged before that token, or else the request,
+	// was sent, however long the mark then takes to be read.
+	Token         uint64 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1026,6 +1052,13 @@ func (x *Mark) GetPositions() []*RangeStreamPosition {
 		return x.Positions
 	}
 	return nil
+}
+
+func (x *Mark) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
 }
 
 // A follower as the member that serves it sees it.
@@ -1097,8 +1130,9 @@ func (x *Follower) GetRanges() []*RangeProgress {
 	return nil
 }
 
-// The LSNs are those of the range's own records: the last one applied, the last
-// one sent, and the last one there is.
+// The LSNs are those of the range's records: the last one applied, the last one
+// sent, and the last one there is. The records of the ranges that it was split or
+// merged from count as its own. An LSN whose history is gone is 0.
 type RangeProgress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RangeId       uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -1107,7 +1141,9 @@ type RangeProgress struct {
 	PrimaryLsn    uint64                 `protobuf:"varint,4,opt,name=primary_lsn,json=primaryLsn,proto3" json:"primary_lsn,omitempty"`
 	RecordsBehind uint64                 `protobuf:"varint,5,opt,name=records_behind,json=recordsBehind,proto3" json:"records_behind,omitempty"`
 	// The age of the oldest record that is kept and not yet applied.
-	BehindMicro   int64 `protobuf:"varint,6,opt,name=behind_micro,json=behindMicro,proto3" json:"behind_micro,omitempty"`
+	BehindMicro int64 `protobuf:"varint,6,opt,name=behind_micro,json=behindMicro,proto3" json:"behind_micro,omitempty"`
+	// Records alone cannot bring the follower up to date.
+	NeedsImage    bool `protobuf:"varint,7,opt,name=needs_image,json=needsImage,proto3" json:"needs_image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1220,13 @@ func (x *RangeProgress) GetBehindMicro() int64 {
 	return 0
 }
 
+func (x *RangeProgress) GetNeedsImage() bool {
+	if x != nil {
+		return x.NeedsImage
+	}
+	return false
+}
+
 var File_kv_kvpb_follow_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_follow_proto_rawDesc = "" +
@@ -1203,12 +1246,13 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\x06cursor\x18\x02 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x19\n" +
 	"\bfrom_now\x18\x03 \x01(\bR\afromNow\x12\x1a\n" +
 	"\bprevious\x18\x04 \x01(\bR\bprevious\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"K\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"a\n" +
 	"\tFollowAck\x12\x1f\n" +
 	"\vapplied_lsn\x18\x01 \x01(\x04R\n" +
 	"appliedLsn\x12\x1d\n" +
 	"\n" +
-	"wanted_lsn\x18\x02 \x01(\x04R\twantedLsn\"A\n" +
+	"wanted_lsn\x18\x02 \x01(\x04R\twantedLsn\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\"A\n" +
 	"\vFollowBatch\x122\n" +
 	"\x06events\x18\x01 \x03(\v2\x1a.rangestore.v1.FollowEventR\x06events\"\x80\x02\n" +
 	"\vFollowEvent\x12,\n" +
@@ -1239,12 +1283,13 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\n" +
 	"succession\x18\b \x01(\v2\x19.rangestore.v1.SuccessionR\n" +
 	"succession\x12\x12\n" +
-	"\x04more\x18\t \x01(\bR\x04more\"\x96\x01\n" +
+	"\x04more\x18\t \x01(\bR\x04more\"\xcc\x01\n" +
 	"\x06Change\x12'\n" +
 	"\x04item\x18\x01 \x01(\v2\x13.rangestore.v1.ItemR\x04item\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12/\n" +
 	"\bprevious\x18\x03 \x01(\v2\x13.rangestore.v1.ItemR\bprevious\x12\x18\n" +
-	"\aordinal\x18\x04 \x01(\rR\aordinal\"`\n" +
+	"\aordinal\x18\x04 \x01(\rR\aordinal\x124\n" +
+	"\x16previous_value_omitted\x18\x05 \x01(\bR\x14previousValueOmitted\"`\n" +
 	"\vLeaseChange\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\x04R\x06holder\x12\x1f\n" +
 	"\vholder_name\x18\x02 \x01(\tR\n" +
@@ -1256,16 +1301,17 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\fpredecessors\x18\x02 \x03(\x04R\fpredecessors\x12\x1e\n" +
 	"\n" +
 	"successors\x18\x03 \x03(\x04R\n" +
-	"successors\"t\n" +
+	"successors\"\x8a\x01\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12\x18\n" +
 	"\acurrent\x18\x02 \x01(\bR\acurrent\x12@\n" +
-	"\tpositions\x18\x03 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\"\x95\x01\n" +
+	"\tpositions\x18\x03 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\x12\x14\n" +
+	"\x05token\x18\x04 \x01(\x04R\x05token\"\x95\x01\n" +
 	"\bFollower\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12'\n" +
 	"\x04span\x18\x03 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x124\n" +
-	"\x06ranges\x18\x04 \x03(\v2\x1c.rangestore.v1.RangeProgressR\x06ranges\"\xd9\x01\n" +
+	"\x06ranges\x18\x04 \x03(\v2\x1c.rangestore.v1.RangeProgressR\x06ranges\"\xfa\x01\n" +
 	"\rRangeProgress\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x1f\n" +
 	"\vapplied_lsn\x18\x02 \x01(\x04R\n" +
@@ -1274,7 +1320,9 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\vprimary_lsn\x18\x04 \x01(\x04R\n" +
 	"primaryLsn\x12%\n" +
 	"\x0erecords_behind\x18\x05 \x01(\x04R\rrecordsBehind\x12!\n" +
-	"\fbehind_micro\x18\x06 \x01(\x03R\vbehindMicroB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\fbehind_micro\x18\x06 \x01(\x03R\vbehindMicro\x12\x1f\n" +
+	"\vneeds_image\x18\a \x01(\bR\n" +
+	"needsImageB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_follow_proto_rawDescOnce sync.Once

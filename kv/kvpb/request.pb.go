@@ -217,6 +217,9 @@ type Request struct {
 	// The lowest sequence that the client still waits for. Older answers are
 	// freed, and older requests that are still on their way will not run.
 	Floor uint64 `protobuf:"varint,3,opt,name=floor,proto3" json:"floor,omitempty"`
+	// The id of the caller's token, or 0 for every right. A member that checks
+	// tokens sets it, whatever the caller sent.
+	Principal uint64 `protobuf:"varint,22,opt,name=principal,proto3" json:"principal,omitempty"`
 	// Types that are valid to be assigned to Op:
 	//
 	//	*Request_Txn
@@ -231,9 +234,12 @@ type Request struct {
 	//	*Request_Split
 	//	*Request_Merge
 	//	*Request_Guard
+	//	*Request_CreateToken
+	//	*Request_RevokeToken
 	//	*Request_Read
 	//	*Request_ListRanges
 	//	*Request_ListSessions
+	//	*Request_ListTokens
 	Op            isRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -286,6 +292,13 @@ func (x *Request) GetSequence() uint64 {
 func (x *Request) GetFloor() uint64 {
 	if x != nil {
 		return x.Floor
+	}
+	return 0
+}
+
+func (x *Request) GetPrincipal() uint64 {
+	if x != nil {
+		return x.Principal
 	}
 	return 0
 }
@@ -405,6 +418,24 @@ func (x *Request) GetGuard() *Guard {
 	return nil
 }
 
+func (x *Request) GetCreateToken() *CreateToken {
+	if x != nil {
+		if x, ok := x.Op.(*Request_CreateToken); ok {
+			return x.CreateToken
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetRevokeToken() *RevokeToken {
+	if x != nil {
+		if x, ok := x.Op.(*Request_RevokeToken); ok {
+			return x.RevokeToken
+		}
+	}
+	return nil
+}
+
 func (x *Request) GetRead() *Read {
 	if x != nil {
 		if x, ok := x.Op.(*Request_Read); ok {
@@ -427,6 +458,15 @@ func (x *Request) GetListSessions() *ListSessions {
 	if x != nil {
 		if x, ok := x.Op.(*Request_ListSessions); ok {
 			return x.ListSessions
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetListTokens() *ListTokens {
+	if x != nil {
+		if x, ok := x.Op.(*Request_ListTokens); ok {
+			return x.ListTokens
 		}
 	}
 	return nil
@@ -485,6 +525,14 @@ type Request_Guard struct {
 	Guard *Guard `protobuf:"bytes,15,opt,name=guard,proto3,oneof"`
 }
 
+type Request_CreateToken struct {
+	CreateToken *CreateToken `protobuf:"bytes,19,opt,name=create_token,json=createToken,proto3,oneof"`
+}
+
+type Request_RevokeToken struct {
+	RevokeToken *RevokeToken `protobuf:"bytes,20,opt,name=revoke_token,json=revokeToken,proto3,oneof"`
+}
+
 type Request_Read struct {
 	// Queries, which do not.
 	Read *Read `protobuf:"bytes,16,opt,name=read,proto3,oneof"`
@@ -496,6 +544,10 @@ type Request_ListRanges struct {
 
 type Request_ListSessions struct {
 	ListSessions *ListSessions `protobuf:"bytes,18,opt,name=list_sessions,json=listSessions,proto3,oneof"`
+}
+
+type Request_ListTokens struct {
+	ListTokens *ListTokens `protobuf:"bytes,21,opt,name=list_tokens,json=listTokens,proto3,oneof"`
 }
 
 func (*Request_Txn) isRequest_Op() {}
@@ -522,11 +574,17 @@ func (*Request_Merge) isRequest_Op() {}
 
 func (*Request_Guard) isRequest_Op() {}
 
+func (*Request_CreateToken) isRequest_Op() {}
+
+func (*Request_RevokeToken) isRequest_Op() {}
+
 func (*Request_Read) isRequest_Op() {}
 
 func (*Request_ListRanges) isRequest_Op() {}
 
 func (*Request_ListSessions) isRequest_Op() {}
+
+func (*Request_ListTokens) isRequest_Op() {}
 
 type Response struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -545,7 +603,9 @@ type Response struct {
 	// One for Acquire and Transfer; any number for ListRanges.
 	Ranges []*Range `protobuf:"bytes,7,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	// A list was cut short; ask again from after its last entry.
-	More          bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
+	// For ListTokens.
+	Grants        []*Grant `protobuf:"bytes,9,rep,name=grants,proto3" json:"grants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -634,6 +694,13 @@ func (x *Response) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *Response) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
 }
 
 type Txn struct {
@@ -1685,7 +1752,7 @@ func (x *ListRanges) GetStale() bool {
 	return false
 }
 
-// Lists sessions in the order of their ids.
+// Lists the caller's sessions in the order of their ids.
 type ListSessions struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	After         uint64                 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
@@ -1734,11 +1801,12 @@ var File_kv_kvpb_request_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\n" +
-	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\"\x82\a\n" +
+	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xe0\b\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\x04R\x06client\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
-	"\x05floor\x18\x03 \x01(\x04R\x05floor\x12&\n" +
+	"\x05floor\x18\x03 \x01(\x04R\x05floor\x12\x1c\n" +
+	"\tprincipal\x18\x16 \x01(\x04R\tprincipal\x12&\n" +
 	"\x03txn\x18\x04 \x01(\v2\x12.rangestore.v1.TxnH\x00R\x03txn\x125\n" +
 	"\bregister\x18\x05 \x01(\v2\x17.rangestore.v1.RegisterH\x00R\bregister\x12?\n" +
 	"\fopen_session\x18\x06 \x01(\v2\x1a.rangestore.v1.OpenSessionH\x00R\vopenSession\x12B\n" +
@@ -1752,12 +1820,16 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x06revoke\x18\f \x01(\v2\x15.rangestore.v1.RevokeH\x00R\x06revoke\x12,\n" +
 	"\x05split\x18\r \x01(\v2\x14.rangestore.v1.SplitH\x00R\x05split\x12,\n" +
 	"\x05merge\x18\x0e \x01(\v2\x14.rangestore.v1.MergeH\x00R\x05merge\x12,\n" +
-	"\x05guard\x18\x0f \x01(\v2\x14.rangestore.v1.GuardH\x00R\x05guard\x12)\n" +
+	"\x05guard\x18\x0f \x01(\v2\x14.rangestore.v1.GuardH\x00R\x05guard\x12?\n" +
+	"\fcreate_token\x18\x13 \x01(\v2\x1a.rangestore.v1.CreateTokenH\x00R\vcreateToken\x12?\n" +
+	"\frevoke_token\x18\x14 \x01(\v2\x1a.rangestore.v1.RevokeTokenH\x00R\vrevokeToken\x12)\n" +
 	"\x04read\x18\x10 \x01(\v2\x13.rangestore.v1.ReadH\x00R\x04read\x12<\n" +
 	"\vlist_ranges\x18\x11 \x01(\v2\x19.rangestore.v1.ListRangesH\x00R\n" +
 	"listRanges\x12B\n" +
-	"\rlist_sessions\x18\x12 \x01(\v2\x1b.rangestore.v1.ListSessionsH\x00R\flistSessionsB\x04\n" +
-	"\x02op\"\xa0\x02\n" +
+	"\rlist_sessions\x18\x12 \x01(\v2\x1b.rangestore.v1.ListSessionsH\x00R\flistSessions\x12<\n" +
+	"\vlist_tokens\x18\x15 \x01(\v2\x19.rangestore.v1.ListTokensH\x00R\n" +
+	"listTokensB\x04\n" +
+	"\x02op\"\xce\x02\n" +
 	"\bResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.rangestore.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03lsn\x18\x02 \x01(\x04R\x03lsn\x12\x1c\n" +
@@ -1766,7 +1838,8 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x06client\x18\x05 \x01(\x04R\x06client\x122\n" +
 	"\bsessions\x18\x06 \x03(\v2\x16.rangestore.v1.SessionR\bsessions\x12,\n" +
 	"\x06ranges\x18\a \x03(\v2\x14.rangestore.v1.RangeR\x06ranges\x12\x12\n" +
-	"\x04more\x18\b \x01(\bR\x04more\"\xc3\x01\n" +
+	"\x04more\x18\b \x01(\bR\x04more\x12,\n" +
+	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\"\xc3\x01\n" +
 	"\x03Txn\x12,\n" +
 	"\x06fences\x18\x01 \x03(\v2\x14.rangestore.v1.FenceR\x06fences\x122\n" +
 	"\bcompares\x18\x02 \x03(\v2\x16.rangestore.v1.CompareR\bcompares\x12,\n" +
@@ -1901,12 +1974,16 @@ var file_kv_kvpb_request_proto_goTypes = []any{
 	(*Read)(nil),          // 21: rangestore.v1.Read
 	(*ListRanges)(nil),    // 22: rangestore.v1.ListRanges
 	(*ListSessions)(nil),  // 23: rangestore.v1.ListSessions
-	(*Error)(nil),         // 24: rangestore.v1.Error
-	(*Session)(nil),       // 25: rangestore.v1.Session
-	(*Range)(nil),         // 26: rangestore.v1.Range
-	(*Fence)(nil),         // 27: rangestore.v1.Fence
-	(*Span)(nil),          // 28: rangestore.v1.Span
-	(*Item)(nil),          // 29: rangestore.v1.Item
+	(*CreateToken)(nil),   // 24: rangestore.v1.CreateToken
+	(*RevokeToken)(nil),   // 25: rangestore.v1.RevokeToken
+	(*ListTokens)(nil),    // 26: rangestore.v1.ListTokens
+	(*Error)(nil),         // 27: rangestore.v1.Error
+	(*Session)(nil),       // 28: rangestore.v1.Session
+	(*Range)(nil),         // 29: rangestore.v1.Range
+	(*Grant)(nil),         // 30: rangestore.v1.Grant
+	(*Fence)(nil),         // 31: rangestore.v1.Fence
+	(*Span)(nil),          // 32: rangestore.v1.Span
+	(*Item)(nil),          // 33: rangestore.v1.Item
 }
 var file_kv_kvpb_request_proto_depIdxs = []int32{
 	5,  // 0: rangestore.v1.Request.txn:type_name -> rangestore.v1.Txn
@@ -1921,39 +1998,43 @@ var file_kv_kvpb_request_proto_depIdxs = []int32{
 	18, // 9: rangestore.v1.Request.split:type_name -> rangestore.v1.Split
 	19, // 10: rangestore.v1.Request.merge:type_name -> rangestore.v1.Merge
 	20, // 11: rangestore.v1.Request.guard:type_name -> rangestore.v1.Guard
-	21, // 12: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
-	22, // 13: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
-	23, // 14: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
-	24, // 15: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
-	8,  // 16: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
-	25, // 17: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
-	26, // 18: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
-	27, // 19: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
-	6,  // 20: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
-	7,  // 21: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
-	7,  // 22: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
-	28, // 23: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
-	0,  // 24: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
-	1,  // 25: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
-	2,  // 26: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
-	28, // 27: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
-	5,  // 28: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
-	9,  // 29: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
-	29, // 30: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
-	8,  // 31: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
-	27, // 32: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
-	28, // 33: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
-	27, // 34: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
-	27, // 35: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
-	28, // 36: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
-	28, // 37: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
-	5,  // 38: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
-	28, // 39: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	24, // 12: rangestore.v1.Request.create_token:type_name -> rangestore.v1.CreateToken
+	25, // 13: rangestore.v1.Request.revoke_token:type_name -> rangestore.v1.RevokeToken
+	21, // 14: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
+	22, // 15: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
+	23, // 16: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
+	26, // 17: rangestore.v1.Request.list_tokens:type_name -> rangestore.v1.ListTokens
+	27, // 18: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
+	8,  // 19: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
+	28, // 20: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
+	29, // 21: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
+	30, // 22: rangestore.v1.Response.grants:type_name -> rangestore.v1.Grant
+	31, // 23: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
+	6,  // 24: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
+	7,  // 25: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
+	7,  // 26: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
+	32, // 27: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
+	0,  // 28: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
+	1,  // 29: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
+	2,  // 30: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
+	32, // 31: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
+	5,  // 32: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
+	9,  // 33: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
+	33, // 34: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
+	8,  // 35: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
+	31, // 36: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
+	32, // 37: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
+	31, // 38: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
+	31, // 39: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
+	32, // 40: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
+	32, // 41: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
+	5,  // 42: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
+	32, // 43: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_request_proto_init() }
@@ -1962,6 +2043,7 @@ func file_kv_kvpb_request_proto_init() {
 		return
 	}
 	file_kv_kvpb_data_proto_init()
+	file_kv_kvpb_token_proto_init()
 	file_kv_kvpb_request_proto_msgTypes[0].OneofWrappers = []any{
 		(*Request_Txn)(nil),
 		(*Request_Register)(nil),
@@ -1975,9 +2057,12 @@ func file_kv_kvpb_request_proto_init() {
 		(*Request_Split)(nil),
 		(*Request_Merge)(nil),
 		(*Request_Guard)(nil),
+		(*Request_CreateToken)(nil),
+		(*Request_RevokeToken)(nil),
 		(*Request_Read)(nil),
 		(*Request_ListRanges)(nil),
 		(*Request_ListSessions)(nil),
+		(*Request_ListTokens)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

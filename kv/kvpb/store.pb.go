@@ -370,9 +370,11 @@ type StatusResponse struct {
 	Lsn      uint64                 `protobuf:"varint,3,opt,name=lsn,proto3" json:"lsn,omitempty"`
 	Term     uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
 	// The leader's name; empty if there is none.
-	Leader        string      `protobuf:"bytes,5,opt,name=leader,proto3" json:"leader,omitempty"`
-	Members       []*Member   `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
-	Followers     []*Follower `protobuf:"bytes,7,rep,name=followers,proto3" json:"followers,omitempty"`
+	Leader    string      `protobuf:"bytes,5,opt,name=leader,proto3" json:"leader,omitempty"`
+	Members   []*Member   `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
+	Followers []*Follower `protobuf:"bytes,7,rep,name=followers,proto3" json:"followers,omitempty"`
+	// Without a quorum, the id of the member to recover from, of those that answered.
+	BestSurvivor  string `protobuf:"bytes,8,opt,name=best_survivor,json=bestSurvivor,proto3" json:"best_survivor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,16 +458,26 @@ func (x *StatusResponse) GetFollowers() []*Follower {
 	return nil
 }
 
+func (x *StatusResponse) GetBestSurvivor() string {
+	if x != nil {
+		return x.BestSurvivor
+	}
+	return ""
+}
+
 type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Role          Member_Role            `protobuf:"varint,3,opt,name=role,proto3,enum=rangestore.v1.Member_Role" json:"role,omitempty"`
-	PeerAddr      string                 `protobuf:"bytes,4,opt,name=peer_addr,json=peerAddr,proto3" json:"peer_addr,omitempty"`
-	ClientAddr    string                 `protobuf:"bytes,5,opt,name=client_addr,json=clientAddr,proto3" json:"client_addr,omitempty"`
-	Healthy       bool                   `protobuf:"varint,6,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	Problem       string                 `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
-	Lsn           uint64                 `protobuf:"varint,8,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Role       Member_Role            `protobuf:"varint,3,opt,name=role,proto3,enum=rangestore.v1.Member_Role" json:"role,omitempty"`
+	PeerAddr   string                 `protobuf:"bytes,4,opt,name=peer_addr,json=peerAddr,proto3" json:"peer_addr,omitempty"`
+	ClientAddr string                 `protobuf:"bytes,5,opt,name=client_addr,json=clientAddr,proto3" json:"client_addr,omitempty"`
+	Healthy    bool                   `protobuf:"varint,6,opt,name=healthy,proto3" json:"healthy,omitempty"`
+	Problem    string                 `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	Lsn        uint64                 `protobuf:"varint,8,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	// Where the member's Raft log ends, committed or not; 0 if it did not answer.
+	LogTerm       uint64 `protobuf:"varint,9,opt,name=log_term,json=logTerm,proto3" json:"log_term,omitempty"`
+	LogIndex      uint64 `protobuf:"varint,10,opt,name=log_index,json=logIndex,proto3" json:"log_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -556,11 +568,25 @@ func (x *Member) GetLsn() uint64 {
 	return 0
 }
 
+func (x *Member) GetLogTerm() uint64 {
+	if x != nil {
+		return x.LogTerm
+	}
+	return 0
+}
+
+func (x *Member) GetLogIndex() uint64 {
+	if x != nil {
+		return x.LogIndex
+	}
+	return 0
+}
+
 var File_kv_kvpb_store_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\n" +
-	"\x13kv/kvpb/store.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\x1a\x15kv/kvpb/request.proto\"R\n" +
+	"\x13kv/kvpb/store.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x16kv/kvpb/disaster.proto\x1a\x14kv/kvpb/follow.proto\x1a\x14kv/kvpb/member.proto\x1a\x15kv/kvpb/request.proto\"R\n" +
 	"\bRequests\x12\x12\n" +
 	"\x04tags\x18\x01 \x03(\x04R\x04tags\x122\n" +
 	"\brequests\x18\x02 \x03(\v2\x16.rangestore.v1.RequestR\brequests\"V\n" +
@@ -578,7 +604,7 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\x05items\x18\x02 \x03(\v2\x13.rangestore.v1.ItemR\x05items\"C\n" +
 	"\rStatusRequest\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x1c\n" +
-	"\tfollowers\x18\x02 \x01(\bR\tfollowers\"\xed\x01\n" +
+	"\tfollowers\x18\x02 \x01(\bR\tfollowers\"\x92\x02\n" +
 	"\x0eStatusResponse\x12\x19\n" +
 	"\bstore_id\x18\x01 \x01(\tR\astoreId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x04R\btimeline\x12\x10\n" +
@@ -586,7 +612,8 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x05 \x01(\tR\x06leader\x12/\n" +
 	"\amembers\x18\x06 \x03(\v2\x15.rangestore.v1.MemberR\amembers\x125\n" +
-	"\tfollowers\x18\a \x03(\v2\x17.rangestore.v1.FollowerR\tfollowers\"\xb1\x02\n" +
+	"\tfollowers\x18\a \x03(\v2\x17.rangestore.v1.FollowerR\tfollowers\x12#\n" +
+	"\rbest_survivor\x18\b \x01(\tR\fbestSurvivor\"\xe9\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
@@ -596,19 +623,25 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"clientAddr\x12\x18\n" +
 	"\ahealthy\x18\x06 \x01(\bR\ahealthy\x12\x18\n" +
 	"\aproblem\x18\a \x01(\tR\aproblem\x12\x10\n" +
-	"\x03lsn\x18\b \x01(\x04R\x03lsn\"O\n" +
+	"\x03lsn\x18\b \x01(\x04R\x03lsn\x12\x19\n" +
+	"\blog_term\x18\t \x01(\x04R\alogTerm\x12\x1b\n" +
+	"\tlog_index\x18\n" +
+	" \x01(\x04R\blogIndex\"O\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_LEADER\x10\x01\x12\x0e\n" +
 	"\n" +
 	"ROLE_VOTER\x10\x02\x12\x10\n" +
-	"\fROLE_LEARNER\x10\x032\xce\x02\n" +
+	"\fROLE_LEARNER\x10\x032\xb4\x04\n" +
 	"\x05Store\x127\n" +
 	"\x04Call\x12\x16.rangestore.v1.Request\x1a\x17.rangestore.v1.Response\x12>\n" +
 	"\x05Calls\x12\x17.rangestore.v1.Requests\x1a\x18.rangestore.v1.Responses(\x010\x01\x12=\n" +
 	"\x04Scan\x12\x1a.rangestore.v1.ScanRequest\x1a\x17.rangestore.v1.ScanPage0\x01\x12F\n" +
 	"\x06Follow\x12\x1c.rangestore.v1.FollowControl\x1a\x1a.rangestore.v1.FollowBatch(\x010\x01\x12E\n" +
-	"\x06Status\x12\x1c.rangestore.v1.StatusRequest\x1a\x1d.rangestore.v1.StatusResponseB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\x06Status\x12\x1c.rangestore.v1.StatusRequest\x1a\x1d.rangestore.v1.StatusResponse\x12W\n" +
+	"\fRemoveMember\x12\".rangestore.v1.RemoveMemberRequest\x1a#.rangestore.v1.RemoveMemberResponse\x12D\n" +
+	"\x06Backup\x12\x1c.rangestore.v1.BackupRequest\x1a\x1a.rangestore.v1.BackupChunk0\x01\x12E\n" +
+	"\x06Verify\x12\x1c.rangestore.v1.VerifyRequest\x1a\x1d.rangestore.v1.VerifyResponseB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_store_proto_rawDescOnce sync.Once
@@ -625,21 +658,27 @@ func file_kv_kvpb_store_proto_rawDescGZIP() []byte {
 var file_kv_kvpb_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_kv_kvpb_store_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_kv_kvpb_store_proto_goTypes = []any{
-	(Member_Role)(0),       // 0: rangestore.v1.Member.Role
-	(*Requests)(nil),       // 1: rangestore.v1.Requests
-	(*Responses)(nil),      // 2: rangestore.v1.Responses
-	(*ScanRequest)(nil),    // 3: rangestore.v1.ScanRequest
-	(*ScanPage)(nil),       // 4: rangestore.v1.ScanPage
-	(*StatusRequest)(nil),  // 5: rangestore.v1.StatusRequest
-	(*StatusResponse)(nil), // 6: rangestore.v1.StatusResponse
-	(*Member)(nil),         // 7: rangestore.v1.Member
-	(*Request)(nil),        // 8: rangestore.v1.Request
-	(*Response)(nil),       // 9: rangestore.v1.Response
-	(*Span)(nil),           // 10: rangestore.v1.Span
-	(*Item)(nil),           // 11: rangestore.v1.Item
-	(*Follower)(nil),       // 12: rangestore.v1.Follower
-	(*FollowControl)(nil),  // 13: rangestore.v1.FollowControl
-	(*FollowBatch)(nil),    // 14: rangestore.v1.FollowBatch
+	(Member_Role)(0),             // 0: rangestore.v1.Member.Role
+	(*Requests)(nil),             // 1: rangestore.v1.Requests
+	(*Responses)(nil),            // 2: rangestore.v1.Responses
+	(*ScanRequest)(nil),          // 3: rangestore.v1.ScanRequest
+	(*ScanPage)(nil),             // 4: rangestore.v1.ScanPage
+	(*StatusRequest)(nil),        // 5: rangestore.v1.StatusRequest
+	(*StatusResponse)(nil),       // 6: rangestore.v1.StatusResponse
+	(*Member)(nil),               // 7: rangestore.v1.Member
+	(*Request)(nil),              // 8: rangestore.v1.Request
+	(*Response)(nil),             // 9: rangestore.v1.Response
+	(*Span)(nil),                 // 10: rangestore.v1.Span
+	(*Item)(nil),                 // 11: rangestore.v1.Item
+	(*Follower)(nil),             // 12: rangestore.v1.Follower
+	(*FollowControl)(nil),        // 13: rangestore.v1.FollowControl
+	(*RemoveMemberRequest)(nil),  // 14: rangestore.v1.RemoveMemberRequest
+	(*BackupRequest)(nil),        // 15: rangestore.v1.BackupRequest
+	(*VerifyRequest)(nil),        // 16: rangestore.v1.VerifyRequest
+	(*FollowBatch)(nil),          // 17: rangestore.v1.FollowBatch
+	(*RemoveMemberResponse)(nil), // 18: rangestore.v1.RemoveMemberResponse
+	(*BackupChunk)(nil),          // 19: rangestore.v1.BackupChunk
+	(*VerifyResponse)(nil),       // 20: rangestore.v1.VerifyResponse
 }
 var file_kv_kvpb_store_proto_depIdxs = []int32{
 	8,  // 0: rangestore.v1.Requests.requests:type_name -> rangestore.v1.Request
@@ -654,13 +693,19 @@ var file_kv_kvpb_store_proto_depIdxs = []int32{
 	3,  // 9: rangestore.v1.Store.Scan:input_type -> rangestore.v1.ScanRequest
 	13, // 10: rangestore.v1.Store.Follow:input_type -> rangestore.v1.FollowControl
 	5,  // 11: rangestore.v1.Store.Status:input_type -> rangestore.v1.StatusRequest
-	9,  // 12: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
-	2,  // 13: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
-	4,  // 14: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
-	14, // 15: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
-	6,  // 16: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
-	12, // [12:17] is the sub-list for method output_type
-	7,  // [7:12] is the sub-list for method input_type
+	14, // 12: rangestore.v1.Store.RemoveMember:input_type -> rangestore.v1.RemoveMemberRequest
+	15, // 13: rangestore.v1.Store.Backup:input_type -> rangestore.v1.BackupRequest
+	16, // 14: rangestore.v1.Store.Verify:input_type -> rangestore.v1.VerifyRequest
+	9,  // 15: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
+	2,  // 16: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
+	4,  // 17: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
+	17, // 18: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
+	6,  // 19: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
+	18, // 20: rangestore.v1.Store.RemoveMember:output_type -> rangestore.v1.RemoveMemberResponse
+	19, // 21: rangestore.v1.Store.Backup:output_type -> rangestore.v1.BackupChunk
+	20, // 22: rangestore.v1.Store.Verify:output_type -> rangestore.v1.VerifyResponse
+	15, // [15:23] is the sub-list for method output_type
+	7,  // [7:15] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -672,7 +717,9 @@ func file_kv_kvpb_store_proto_init() {
 		return
 	}
 	file_kv_kvpb_data_proto_init()
+	file_kv_kvpb_disaster_proto_init()
 	file_kv_kvpb_follow_proto_init()
+	file_kv_kvpb_member_proto_init()
 	file_kv_kvpb_request_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

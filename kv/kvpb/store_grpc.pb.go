@@ -19,11 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Store_Call_FullMethodName   = "/rangestore.v1.Store/Call"
-	Store_Calls_FullMethodName  = "/rangestore.v1.Store/Calls"
-	Store_Scan_FullMethodName   = "/rangestore.v1.Store/Scan"
-	Store_Follow_FullMethodName = "/rangestore.v1.Store/Follow"
-	Store_Status_FullMethodName = "/rangestore.v1.Store/Status"
+	Store_Call_FullMethodName         = "/rangestore.v1.Store/Call"
+	Store_Calls_FullMethodName        = "/rangestore.v1.Store/Calls"
+	Store_Scan_FullMethodName         = "/rangestore.v1.Store/Scan"
+	Store_Follow_FullMethodName       = "/rangestore.v1.Store/Follow"
+	Store_Status_FullMethodName       = "/rangestore.v1.Store/Status"
+	Store_RemoveMember_FullMethodName = "/rangestore.v1.Store/RemoveMember"
+	Store_Backup_FullMethodName       = "/rangestore.v1.Store/Backup"
+	Store_Verify_FullMethodName       = "/rangestore.v1.Store/Verify"
 )
 
 // StoreClient is the client API for Store service.
@@ -47,6 +50,12 @@ type StoreClient interface {
 	Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FollowControl, FollowBatch], error)
 	// Status describes the cluster, with or without a quorum.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// RemoveMember takes a member out of the cluster for good. It may be repeated.
+	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
+	// Backup streams a copy of the whole store as of one LSN.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error)
+	// Verify compares what the members hold on disk, at one point of the log.
+	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
 }
 
 type storeClient struct {
@@ -122,6 +131,45 @@ func (c *storeClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 	return out, nil
 }
 
+func (c *storeClient) RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveMemberResponse)
+	err := c.cc.Invoke(ctx, Store_RemoveMember_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[3], Store_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupChunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_BackupClient = grpc.ServerStreamingClient[BackupChunk]
+
+func (c *storeClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VerifyResponse)
+	err := c.cc.Invoke(ctx, Store_Verify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StoreServer is the server API for Store service.
 // All implementations must embed UnimplementedStoreServer
 // for forward compatibility.
@@ -143,6 +191,12 @@ type StoreServer interface {
 	Follow(grpc.BidiStreamingServer[FollowControl, FollowBatch]) error
 	// Status describes the cluster, with or without a quorum.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
+	// RemoveMember takes a member out of the cluster for good. It may be repeated.
+	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
+	// Backup streams a copy of the whole store as of one LSN.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupChunk]) error
+	// Verify compares what the members hold on disk, at one point of the log.
+	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
 	mustEmbedUnimplementedStoreServer()
 }
 
@@ -167,6 +221,15 @@ func (UnimplementedStoreServer) Follow(grpc.BidiStreamingServer[FollowControl, F
 }
 func (UnimplementedStoreServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
+}
+func (UnimplementedStoreServer) RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveMember not implemented")
+}
+func (UnimplementedStoreServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupChunk]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
+}
+func (UnimplementedStoreServer) Verify(context.Context, *VerifyRequest) (*VerifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
 }
 func (UnimplementedStoreServer) mustEmbedUnimplementedStoreServer() {}
 func (UnimplementedStoreServer) testEmbeddedByValue()               {}
@@ -250,6 +313,53 @@ func _Store_Status_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_RemoveMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).RemoveMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_RemoveMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).RemoveMember(ctx, req.(*RemoveMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupChunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_BackupServer = grpc.ServerStreamingServer[BackupChunk]
+
+func _Store_Verify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VerifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Verify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Verify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Verify(ctx, req.(*VerifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Store_ServiceDesc is the grpc.ServiceDesc for Store service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -264,6 +374,14 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Status",
 			Handler:    _Store_Status_Handler,
+		},
+		{
+			MethodName: "RemoveMember",
+			Handler:    _Store_RemoveMember_Handler,
+		},
+		{
+			MethodName: "Verify",
+			Handler:    _Store_Verify_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -283,6 +401,11 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _Store_Follow_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _Store_Backup_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "kv/kvpb/store.proto",

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -319,4 +320,62 @@ func (s stalling) Exchange(ctx context.Context, req *kvpb.FollowRequest, acks <-
 		}
 		return receive(batch)
 	})
+}
+
+func TestStalenessCountsTheTimeThatMarksWait(t *testing.T) {
+	t.Parallel()
+	c := storetest.New(t, storetest.Options{}).Client()
+	steps := make(chan struct{})
+	r := open(t, c, kv.Span{}, replica.Options{OnChange: func(u replica.Update) {
+		if !u.Reloaded {
+			<-steps
+		}
+	}})
+	release := sync.OnceFunc(func() { close(steps) })
+	defer release()
+	check(t, r.Ready(patient(t)))
+	awaitPut := func(lsn uint64) {
+		for ctx := patient(t); r.LSN() < lsn; time.Sleep(time.Millisecond) {
+			check(t, ctx.Err())
+		}
+	}
+	// A second follower shows when the member has sent its followers a current mark.
+	awaitRound := func() {
+		marks := 0
+		for event, err := range c.Follow(patient(t), kv.Span{}, rangefollow.Options{FromNow: true}) {
+			if check(t, err); event.Current {
+				marks++
+			}
+			if marks == 2 {
+				return
+			}
+		}
+	}
+	awaitPut(write(t, c, kv.Put([]byte("k"), nil)))
+	awaitRound()
+	second := write(t, c, kv.Put([]byte("k"), nil))
+	awaitRound()
+	third := write(t, c, kv.Put([]byte("k"), nil))
+	written := time.Now()
+	awaitRound()
+
+	steps <- struct{}{} // it reads the waiting marks, up to the second write
+	awaitPut(second)
+	behind := time.Since(written)
+	if staleness, known := r.Staleness(); r.LSN() < third && (!known || staleness < behind) {
+		t.Errorf("staleness is %v, and the copy has lacked a write for %v", staleness, behind)
+	}
+
+	// The bound falls again on the same stream.
+	release()
+	for ctx := patient(t); ; time.Sleep(20 * time.Millisecond) {
+		check(t, ctx.Err())
+		since := time.Since(written)
+		if staleness, _ := r.Staleness(); staleness < since {
+			break
+		}
+	}
+	if r.LSN() < third {
+		t.Errorf("the copy claims to hold the write at LSN %d, and is at %d", third, r.LSN())
+	}
 }

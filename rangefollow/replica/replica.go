@@ -176,9 +176,10 @@ func (r *Replica) Span() kv.Span { return r.span }
 // unless somebody waits for it to.
 func (r *Replica) LSN() uint64 { return r.shelf.lsn() }
 
-// Staleness returns how long ago the copy was last told that it lacked nothing,
-// or false if it never was. It stays near a second while the replica keeps up.
-// Time that a mark spent in transit is not counted.
+// Staleness returns an upper bound on how far the copy is behind: it holds every
+// write that was acknowledged longer ago than that. It returns false if no bound
+// is known yet. It stays under two seconds while the replica keeps up. Only this
+// machine's clock is read: its wall clock, for a bound from before [Open].
 func (r *Replica) Staleness() (time.Duration, bool) {
 	at := r.shelf.currentAt()
 	if at.IsZero() {

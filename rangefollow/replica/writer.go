@@ -30,9 +30,6 @@ type writer struct {
 	// saved is the state of the last commit, made at savedAt.
 	saved   state
 	savedAt time.Time
-	// answerBegan is when the first event since the last mark came. A current
-	// mark vouches for that moment, however long its answer then took.
-	answerBegan time.Time
 	// failed is set by the first error. Storage is not touched again.
 	failed error
 }
@@ -100,9 +97,6 @@ func (w *writer) locked(work func() error) error {
 
 // apply returns the update that event amounts to, or a zero one.
 func (w *writer) apply(event *rangefollow.Event) (Update, error) {
-	if w.answerBegan.IsZero() {
-		w.answerBegan = time.Now()
-	}
 	switch event.Kind {
 	case rangefollow.KindTxn:
 		if err := w.write(event); err != nil || event.Partial {
@@ -113,9 +107,8 @@ func (w *writer) apply(event *rangefollow.Event) (Update, error) {
 	case rangefollow.KindMark:
 		w.move(event)
 		if event.Current {
-			w.state.CurrentAt = w.answerBegan
+			w.state.CurrentAt = event.CurrentAt
 		}
-		w.answerBegan = time.Time{}
 		if w.staging {
 			return Update{LSN: event.LSN, Reloaded: true}, w.commit()
 		}
@@ -124,7 +117,6 @@ func (w *writer) apply(event *rangefollow.Event) (Update, error) {
 	case rangefollow.KindImage:
 		return Update{}, w.write(event)
 	case rangefollow.KindAbort:
-		w.answerBegan = time.Time{}
 		return Update{}, w.discard()
 	}
 	return Update{}, nil

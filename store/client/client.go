@@ -21,6 +21,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -40,6 +41,12 @@ type Options struct {
 	// Endpoints are the client addresses of members, as HOST:PORT. One is
 	// enough; with more, the client fails over and moves to the leader.
 	Endpoints []string
+	// TLS is for members that have certificates; RootCAs says whom to trust.
+	// If it is nil, connections are not encrypted.
+	TLS *tls.Config
+	// Token is for a cluster that has a secret. Without TLS, Dial refuses to send
+	// it to any endpoint beyond loopback.
+	Token kv.Token
 	// Logger hears of failovers and of lost sessions and leases. Nil is silent.
 	Logger hclog.Logger
 }
@@ -76,7 +83,7 @@ func Dial(opts Options) (*Client, error) {
 	c := newClient(opts.Logger)
 	pin := new(rpc.Pin)
 	for _, endpoint := range opts.Endpoints {
-		conn, err := rpc.Dial(endpoint, rpc.Options{Pin: pin})
+		conn, err := rpc.Dial(endpoint, rpc.Options{Pin: pin, TLS: opts.TLS, Token: opts.Token})
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
@@ -46,20 +47,54 @@ var errLeftLoop = errors.New("the caller left its loop")
 
 // Exchange runs one follow stream on one member, and makes the Client a
 // [rangefollow.Source]. Programs use [Client.Follow] or a replica instead.
+//
+// A member of another store than the client's is passed over, unless every
+// endpoint is one.
 func (c *Client) Exchange(ctx context.Context, req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, receive func(*kvpb.FollowBatch) error) error {
-	// A follower ends ctx to leave a silent member, which must then be blamed.
-	// Handed that ctx, stream would take it for a caller that lost interest.
-	return c.stream(context.WithoutCancel(ctx), func(open context.Context, b backend.Backend) error {
-		streamCtx, cancel := within(ctx, open)
-		defer cancel()
-		err := b.Follow(streamCtx, req, acks, receive)
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case errors.Is(err, kv.ErrDamaged), errors.Is(err, kv.ErrOverloaded), errors.Is(err, kv.ErrOutcomeUnknown):
-			// Each member serves followers from its own copy, so another may do better.
+	var foreign []backend.Backend
+	for {
+		var (
+			asked   backend.Backend
+			greeted bool
+		)
+		// A follower ends ctx to leave a silent member, which must then be blamed.
+		// Handed that ctx, stream would take it for a caller that lost interest.
+		err := c.stream(context.WithoutCancel(ctx), func(open context.Context, b backend.Backend) error {
+			asked = b
+			return exchange(ctx, open, b, req, acks, func(batch *kvpb.FollowBatch) error {
+				greeted = true
+				return receive(batch)
+			})
+		})
+		// A member that greets is of the client's store, so then it is the
+		// follower's cursor that is foreign, and no other member will take it.
+		if greeted || !isForeign(err) {
+			return err
+		}
+		if slices.Contains(foreign, asked) {
+			// Other calls have moved the client past a member that was not tried.
 			return fmt.Errorf("%w: %s", kv.ErrUnavailable, err.Error())
 		}
-		return err
-	})
+		if foreign = append(foreign, asked); len(foreign) == len(c.members.all) {
+			return err
+		}
+	}
+}
+
+// exchange follows b until ctx or open ends.
+func exchange(
+	ctx, open context.Context, b backend.Backend,
+	req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, receive func(*kvpb.FollowBatch) error,
+) error {
+	streamCtx, cancel := within(ctx, open)
+	defer cancel()
+	err := b.Follow(streamCtx, req, acks, receive)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, kv.ErrDamaged), errors.Is(err, kv.ErrOverloaded), errors.Is(err, kv.ErrOutcomeUnknown):
+		// Each member serves followers from its own copy, so another may do better.
+		return fmt.Errorf("%w: %s", kv.ErrUnavailable, err.Error())
+	}
+	return err
 }

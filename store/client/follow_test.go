@@ -322,3 +322,42 @@ func TestExchangeLeavesAMemberThatTheFollowerGaveUpOn(t *testing.T) {
 		t.Errorf("the streams went to %v; want a move after each of the first two only", got)
 	}
 }
+
+func TestFollowPassesOverAnEndpointOfAnotherStore(t *testing.T) {
+	f := newFollowed(t, storetest.Options{})
+	own, other := tapOn(f.Store(0)), tapOn(openStore(t))
+	swapped := tapOn(f.Store(0))
+	c := dial(t, listen(t, swapped), listen(t, other), listen(t, own))
+	f.check(c.Ready(f.ctx))
+	lsn := f.put("k", "v")
+	first := func(from rangefollow.Cursor) (event rangefollow.Event, err error) {
+		for event, err = range c.Follow(f.ctx, kv.Span{}, rangefollow.Options{From: from}) {
+			break
+		}
+		return event, err
+	}
+
+	swapped.node.Store(other.node.Load())
+	event, err := first(rangefollow.Since(lsn))
+	f.check(err)
+	f.tells([]rangefollow.Event{event}, fmt.Sprint(lsn, " put k=v"))
+
+	_, err = first(rangefollow.Cursor{StoreID: "another", Timeline: 1, LSN: 1})
+	wantError(t, err, kv.ErrWrongStore)
+
+	own.node.Store(other.node.Load())
+	_, err = first(event.Cursor)
+	wantError(t, err, kv.ErrWrongStore)
+}
+
+func TestResetNamesTheHolders(t *testing.T) {
+	f := newFollowed(t, storetest.Options{})
+	session, err := f.c.NewSession(f.ctx, "owner", time.Minute)
+	f.check(err)
+	lease, err := session.Acquire(f.ctx, kv.Prefix("k/"))
+	f.check(err)
+	ranges := f.until(lease.Fence().Epoch, kv.Span{Start: []byte("k/")}, rangefollow.Options{})[0].Ranges
+	if len(ranges) != 2 || ranges[0].Fence() != lease.Fence() || ranges[0].HolderName != "owner" || ranges[1].Holder != 0 {
+		t.Errorf("the reset has %+v, want the leased range and the one after it", ranges)
+	}
+}

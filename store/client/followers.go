@@ -23,9 +23,13 @@ type Follower struct {
 type RangeProgress struct {
 	rangefollow.Progress
 	// RecordsBehind counts the kept records that the follower has not applied,
-	// and Behind is the age of the oldest of them.
+	// and Behind is the age of the oldest of them. They include those of the
+	// ranges that this one was split or merged from.
 	RecordsBehind uint64
 	Behind        time.Duration
+	// NeedsImage says that the follower holds nothing yet, or that the range's
+	// history no longer reaches back to it.
+	NeedsImage bool
 }
 
 // Followers asks every member that answers about the followers that it serves.
@@ -43,5 +47,6 @@ func rangeProgress(p *kvpb.RangeProgress) RangeProgress {
 			RangeID: p.GetRangeId(), AppliedLSN: p.GetAppliedLsn(), StreamedLSN: p.GetStreamedLsn(), PrimaryLSN: p.GetPrimaryLsn(),
 		},
 		RecordsBehind: p.GetRecordsBehind(), Behind: time.Duration(p.GetBehindMicro()) * time.Microsecond,
+		NeedsImage: p.GetNeedsImage(),
 	}
 }

@@ -94,6 +94,14 @@ func (tp *tap) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 	return tp.node.Load().Backend().Status(ctx, req)
 }
 
+func (tp *tap) Backup(ctx context.Context, req *kvpb.BackupRequest, send func(*kvpb.BackupChunk) error) error {
+	return tp.node.Load().Backend().Backup(ctx, req, send)
+}
+
+func (tp *tap) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
+	return tp.node.Load().Backend().Verify(ctx, req)
+}
+
 func isTxn(req *kvpb.Request) bool     { return req.GetTxn() != nil }
 func isAcquire(req *kvpb.Request) bool { return req.GetAcquire() != nil }
 

@@ -106,7 +106,9 @@ func (s *Session) keepAlive(sent time.Time) {
 	for {
 		term, endTerm := context.WithDeadline(ctx, sent.Add(s.ttl))
 		answer, err := s.renewAt(term, sent.Add(s.ttl/3))
-		if err != nil && !errors.Is(err, kv.ErrSessionEnded) {
+		if errors.Is(err, kv.ErrDenied) {
+			err = fmt.Errorf("%w: it cannot be renewed: %w", kv.ErrSessionEnded, err)
+		} else if err != nil && !errors.Is(err, kv.ErrSessionEnded) {
 			<-term.Done()
 			err = fmt.Errorf("%w: no renewal was confirmed within the TTL of %v", kv.ErrSessionEnded, s.ttl)
 		}
@@ -189,7 +191,8 @@ func (c *Client) EndSession(ctx context.Context, id kv.SessionID) error {
 	return c.command(ctx, &kvpb.Request{Op: &kvpb.Request_EndSession{EndSession: end}})
 }
 
-// Sessions returns the store's sessions in the order of their ids.
+// Sessions returns the store's sessions in the order of their ids. A token is
+// shown only its own.
 func (c *Client) Sessions(ctx context.Context) ([]kv.Session, error) {
 	var sessions []kv.Session
 	for list := new(kvpb.ListSessions); ; {

@@ -1,21 +1,27 @@
 // Package server puts a store on the network: the Store service over gRPC,
 // with reflection and health, and health checks over HTTP. It opens no port of
 // its own, and serves the listeners that it is given.
+//
+// If the store has a secret, every call but a health check needs a token.
 package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/rpc"
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store"
 )
 
@@ -23,14 +29,21 @@ import (
 type Options struct {
 	// Logger hears which addresses are served. Nil is silent.
 	Logger hclog.Logger
+	// TLS, if set, encrypts gRPC. [Server.Handler] is the host's to encrypt.
+	TLS *tls.Config
+	// Insecure allows a listener beyond loopback, even without TLS or a secret.
+	Insecure bool
 }
 
 // Server serves one store, which it does not own.
 type Server struct {
-	log    hclog.Logger
-	grpc   *grpc.Server
-	health *health
-	stop   context.CancelFunc
+	opts    Options
+	checker *access.Checker // nil if no token is needed
+	grpc    *grpc.Server
+	health  *health
+	stop    context.CancelFunc
+	// handlers are those of streams that need a token, which gRPC does not wait for.
+	handlers sync.WaitGroup
 }
 
 // New returns a server of s.
@@ -40,34 +53,43 @@ func New(s *store.Store, opts Options) *Server {
 	}
 	serving, stop := context.WithCancel(context.Background())
 	srv := &Server{
-		log: opts.Logger, grpc: grpc.NewServer(rpc.ServerOptions()...),
+		opts: opts, checker: s.Checker(),
 		health: &health{store: s, serving: serving}, stop: stop,
 	}
-	rpc.Register(srv.grpc, s.Backend(), s.StoreID)
+	srv.grpc = grpc.NewServer(append(rpc.ServerOptions(), srv.securityOptions()...)...)
+	rpc.RegisterByCaller(srv.grpc, srv.backendOf, s.StoreID)
 	grpc_health_v1.RegisterHealthServer(srv.grpc, srv.health)
 	reflection.Register(srv.grpc)
 	return srv
 }
 
 // ServeGRPC serves gRPC on l, and closes it. It returns nil once the server is closed.
+// It refuses a listener beyond loopback unless there are both TLS and a secret.
 func (s *Server) ServeGRPC(l net.Listener) error {
-	s.log.Debug("serving gRPC", "address", l.Addr())
-	if err := s.grpc.Serve(l); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.checkExposure(l.Addr()); err != nil {
+		return errors.Join(err, l.Close())
+	}
+	s.opts.Logger.Debug("serving gRPC", "address", l.Addr())
+	if err := s.grpc.Serve(rpc.LimitConnections(l)); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 		return fmt.Errorf("serve gRPC on %s: %w", l.Addr(), err)
 	}
 	return nil
 }
 
 // Handler returns the HTTP side. /healthz answers 200 while the node runs, and
-// /readyz while it can serve a linearizable read; otherwise 503, with the reason.
+// /readyz while it can serve a linearizable read; otherwise 503. They need no token,
+// and so give the reason only if the store has no secret.
 func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { report(w, s.health.alive()) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { report(w, s.health.ready(r.Context())) })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { s.report(w, s.health.alive()) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { s.report(w, s.health.ready(r.Context())) })
 	return mux
 }
 
-func report(w http.ResponseWriter, err error) {
+func (s *Server) report(w http.ResponseWriter, err error) {
+	if err != nil && s.checker != nil {
+		err = kv.ErrUnavailable
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
@@ -81,5 +103,6 @@ func report(w http.ResponseWriter, err error) {
 func (s *Server) Close() error {
 	s.stop()
 	s.grpc.Stop()
+	s.handlers.Wait()
 	return nil
 }

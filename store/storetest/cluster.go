@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
@@ -55,6 +56,7 @@ type Cluster struct {
 	mu     sync.Mutex
 	nodes  []*node
 	client *client.Client
+	secret kv.Secret // of the node that started last
 }
 
 // node is one place in the cluster. Its directory and ports outlive restarts.
@@ -133,7 +135,7 @@ func (c *Cluster) Start(i int) {
 	}()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n.run = r
+	n.run, c.secret = r, opts.Secret
 }
 
 // Stop closes a node, if it is running. A leader hands over first; to have it
@@ -216,6 +218,7 @@ func leads(s *store.Store) bool {
 
 // Client returns a client that reaches the nodes over gRPC. It is shared, knows
 // the nodes that there were at the first call, and is closed with the cluster.
+// If the nodes have a secret, it has every right.
 func (c *Cluster) Client() *client.Client {
 	c.t.Helper()
 	endpoints := c.Endpoints()
@@ -223,7 +226,7 @@ func (c *Cluster) Client() *client.Client {
 	defer c.mu.Unlock()
 	if c.client == nil {
 		var err error
-		if c.client, err = client.Dial(client.Options{Endpoints: endpoints, Logger: c.logger.Named("client")}); err != nil {
+		if c.client, err = client.Dial(client.Options{Endpoints: endpoints, Token: c.secret.Token(), Logger: c.logger.Named("client")}); err != nil {
 			c.t.Fatalf("storetest: dial: %v", err)
 		}
 	}

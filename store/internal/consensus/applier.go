@@ -30,6 +30,8 @@ func (a applier) Apply(entry *raft.Log) any {
 	if a.ctx.Err() != nil {
 		return nil
 	}
+	a.health.applying.begin()
+	defer a.health.applying.end()
 	var outcome fsm.Outcome
 	var err error
 	if entry.Type == raft.LogConfiguration {

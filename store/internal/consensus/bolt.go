@@ -86,6 +86,12 @@ func LastIndex(path string) (index uint64, err error) {
 	return index, errors.Join(err, bolt.Close())
 }
 
+// offline keeps a log that no Raft is running on, so errors can simply be returned.
+type offline struct{}
+
+func (offline) writeLog(write func() error) error { return guarded(write) }
+func (offline) abort(err error) error             { return err }
+
 // guarded turns the panics and memory faults with which bolt meets a damaged
 // file into errors.
 func guarded(f func() error) (err error) {

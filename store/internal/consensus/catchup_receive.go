@@ -14,6 +14,9 @@ import (
 // stage lives as long as the stream.
 func (s service) CatchUp(stream peerpb.Peer_CatchUpServer) (err error) {
 	g := s.group
+	if problem := g.Problem(); problem != nil {
+		return problem
+	}
 	view := g.Machine.View()
 	member := &peerpb.CatchUpResponse{Term: g.Term(), AppliedIndex: view.Meta().RaftIndex, Cursor: view.Cursor()}
 	view.Close()

@@ -48,6 +48,8 @@ type Config struct {
 	// replaced, on the goroutine that applies.
 	Applied   func(term uint64, outcome fsm.Outcome)
 	Installed func() error
+	// OnProblem, if set, hears when [Group.Problem] changes.
+	OnProblem func(error)
 }
 
 // Group is this member's part in the Raft group.
@@ -60,6 +62,7 @@ type Group struct {
 	peers     peers
 	rounds    rounds
 	stages    stages
+	health    health
 
 	leaderChanged chan raft.Observation
 
@@ -76,8 +79,9 @@ type Group struct {
 func Open(cfg Config) (*Group, error) {
 	g := &Group{Config: cfg, leaderChanged: make(chan raft.Observation, 1)}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
+	g.health.current.Store(&condition{changed: make(chan struct{})})
 	var err error
-	if g.log, err = openLog(cfg.LogPath, cfg.Machine.Meta().RaftIndex, cfg.Machine.Meta().RaftTerm, g.abort); err != nil {
+	if g.log, err = openLog(cfg.LogPath, cfg.Machine.Meta().RaftIndex, cfg.Machine.Meta().RaftTerm, g); err != nil {
 		return nil, fmt.Errorf("%s: %w", cfg.LogPath, err)
 	}
 	logger := newQuietLogger(g.ctx, cfg.Logger)
@@ -101,6 +105,7 @@ func Open(cfg Config) (*Group, error) {
 	g.spawn(&g.tasks, g.keepLogShort)
 	g.spawn(&g.tasks, g.keepReplayShort)
 	g.spawn(&g.tasks, g.stopWithMachine)
+	g.spawn(&g.tasks, g.watchHealth)
 	if voters := g.latestVoters(); len(voters) == 1 && voters[0] == cfg.ID {
 		g.transport.campaign()
 	}
@@ -182,7 +187,7 @@ func (g *Group) Close() error {
 	// A future that is queued for the state machine at shutdown is never
 	// answered. Without a transport, each is soon applied or loses its leader.
 	_ = g.transport.Close()
-	if errors.Is(g.Err(), kv.ErrClosed) {
+	if errors.Is(g.Err(), kv.ErrClosed) && g.health.current.Load().stalled == nil {
 		_ = Within(func() error { g.futures.Wait(); return nil })
 	}
 	return Within(func() error {

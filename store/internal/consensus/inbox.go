@@ -32,7 +32,8 @@ func (t *transport) heartbeat(rpc raft.RPC) {
 		t.deliver(rpc)
 		return
 	}
-	rpc.Respond(&raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil)
+	// Raft ignores NoRetryBackoff in this response, so it is free to say that the disk is short.
+	rpc.Respond(&raft.AppendEntriesResponse{Term: req.Term, Success: true, NoRetryBackoff: t.group.Problem() != nil}, nil)
 	select {
 	case t.beats <- unanswered(raft.RPC{Command: req}):
 	default:

@@ -30,8 +30,8 @@ const (
 // Extensions field that nothing else uses: the log's running size through that
 // entry, so that sizes need no scan, and a checksum, which bolt lacks.
 type logStore struct {
-	bolt  *raftboltdb.BoltStore
-	abort func(error) error
+	bolt *raftboltdb.BoltStore
+	keeper
 
 	// deleting is held while entries are removed.
 	deleting sync.Mutex
@@ -50,10 +50,18 @@ type logStore struct {
 
 var _ raft.LogStore = (*logStore)(nil)
 
+// keeper is what the log needs of its member.
+type keeper interface {
+	// writeLog runs a write to bolt.
+	writeLog(write func() error) error
+	// abort stops the member, for an error that Raft must not see.
+	abort(err error) error
+}
+
 // openLog opens the log of a state machine that has applied through an index
 // of some term.
-func openLog(path string, applied, term uint64, abort func(error) error) (*logStore, error) {
-	l := &logStore{abort: abort}
+func openLog(path string, applied, term uint64, keeper keeper) (*logStore, error) {
+	l := &logStore{keeper: keeper}
 	var err error
 	// The free list is synced. Otherwise bolt rebuilds it at each start, on a
 	// goroutine of its own, where the panic at a damaged page cannot be caught.
@@ -176,7 +184,7 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	// Raft would carry on after an error, even if it has just truncated the log
 	// and so is wrong about where that ends.
-	if err := guarded(func() error { return l.bolt.StoreLogs(stored) }); err != nil {
+	if err := l.writeLog(func() error { return l.bolt.StoreLogs(stored) }); err != nil {
 		return l.abort(err)
 	}
 
@@ -222,7 +230,7 @@ func (l *logStore) deleteFrom(from uint64) error {
 		l.first, l.last = 0, 0
 	}
 	l.mu.Unlock()
-	return guarded(func() error { return l.bolt.DeleteRange(from, math.MaxUint64) })
+	return l.writeLog(func() error { return l.bolt.DeleteRange(from, math.MaxUint64) })
 }
 
 // deleteThrough removes the oldest entries, which the state machine must not
@@ -247,7 +255,7 @@ func (l *logStore) deleteThrough(index uint64) error {
 		}
 		l.mu.Unlock()
 		// From 0, to take along whatever a failed deletion has left.
-		if err := guarded(func() error { return l.bolt.DeleteRange(0, through) }); err != nil {
+		if err := l.writeLog(func() error { return l.bolt.DeleteRange(0, through) }); err != nil {
 			return err
 		}
 	}

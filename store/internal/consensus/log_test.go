@@ -21,8 +21,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func passOn(err error) error { return err }
-
 // newLog returns a log in term 2 with entries 1 to n.
 func newLog(t *testing.T, n uint64) (l *logStore, path string) {
 	t.Helper()
@@ -40,7 +38,7 @@ func reopen(t *testing.T, old *logStore, path string, applied uint64) *logStore 
 	if old != nil {
 		check(t, old.close())
 	}
-	l, err := openLog(path, applied, 2, passOn)
+	l, err := openLog(path, applied, 2, offline{})
 	check(t, err)
 	t.Cleanup(func() { check(t, l.close()) })
 	return l
@@ -102,7 +100,12 @@ func checkLog(t *testing.T, l *logStore, want []*raft.Log, next uint64) {
 
 func TestOpenFinishesAnInstallThatCrashed(t *testing.T) {
 	l, path := newLog(t, 5)
-	checkLog(t, reopen(t, l, path, 9), nil, 3)
+	l = reopen(t, l, path, 9)
+	checkLog(t, l, nil, 3)
+	check(t, l.close())
+	if _, err := openLog(path, 8, 2, offline{}); !errors.Is(err, kv.ErrDamaged) {
+		t.Errorf("a state from before the install gave %v", err)
+	}
 
 	l, path = newLog(t, 1)
 	check(t, l.StoreLogs([]*raft.Log{{Index: 2, Term: 1}, {Index: 3, Term: 1}}))
@@ -117,7 +120,7 @@ func TestADamagedMetaPageIsNotPassedOver(t *testing.T) {
 		check(t, err)
 		data[page*os.Getpagesize()+metaChecksum] ^= 1
 		check(t, os.WriteFile(path, data, 0o600))
-		if _, err := openLog(path, 0, 0, passOn); !errors.Is(err, kv.ErrDamaged) {
+		if _, err := openLog(path, 0, 0, offline{}); !errors.Is(err, kv.ErrDamaged) {
 			t.Errorf("meta page %d: got %v, want ErrDamaged", page, err)
 		}
 	}
@@ -127,11 +130,11 @@ func TestOpenRefusesALogThatDoesNotFitTheState(t *testing.T) {
 	l, path := newLog(t, 5)
 	check(t, l.deleteThrough(3))
 	check(t, l.close())
-	if _, err := openLog(path, 2, 2, passOn); !errors.Is(err, kv.ErrDamaged) {
+	if _, err := openLog(path, 2, 2, offline{}); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("a gap after the state gave %v", err)
 	}
 	check(t, os.Truncate(path, 0))
-	if _, err := openLog(path, 4, 2, passOn); !errors.Is(err, kv.ErrDamaged) {
+	if _, err := openLog(path, 4, 2, offline{}); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("an emptied file gave %v", err)
 	}
 }

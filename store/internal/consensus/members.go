@@ -69,7 +69,11 @@ func (g *Group) Promote(ctx context.Context, id string, index uint64) error {
 
 // Remove drops a member, if the configuration is still that of index.
 func (g *Group) Remove(ctx context.Context, id string, index uint64) error {
-	return g.change(ctx, func() raft.Future { return g.raft.RemoveServer(raft.ServerID(id), index, 0) })
+	err := g.change(ctx, func() raft.Future { return g.raft.RemoveServer(raft.ServerID(id), index, 0) })
+	if err == nil && id == g.ID {
+		g.spawn(&g.tasks, g.nameHeir)
+	}
+	return err
 }
 
 func (g *Group) change(ctx context.Context, start func() raft.Future) error {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -22,10 +23,16 @@ type peers struct {
 	byID map[raft.ServerID]*peer
 	// wanted is the commit index that peers should hear of without delay.
 	wanted uint64
+	// anyShort spares each write the lock while no peer's disk is short.
+	anyShort atomic.Bool
 }
 
 type peer struct {
 	heard time.Time
+	// sought is when this leader first asked how long the peer has been silent.
+	sought time.Time
+	// short is what the peer last said of its disk.
+	short bool
 	// needs is the entry that the peer's next append will follow, or 0 if unknown.
 	needs uint64
 	// announcement is an empty append after the last entry that the peer took.
@@ -55,6 +62,16 @@ func (ps *peers) heardSince(id raft.ServerID, term uint64, since time.Time) (hea
 	return heard
 }
 
+func (ps *peers) noteRoom(id raft.ServerID, term uint64, short bool) {
+	ps.update(id, term, func(p *peer) {
+		p.short = short
+		for _, other := range ps.byID {
+			short = short || other.short
+		}
+		ps.anyShort.Store(short)
+	})
+}
+
 // oldestNeeded returns the first entry that some answering peer still needs.
 func (ps *peers) oldestNeeded() uint64 {
 	ps.mu.Lock()
@@ -68,14 +85,14 @@ func (ps *peers) oldestNeeded() uint64 {
 	return oldest
 }
 
-// fittest returns the voter that should lead next: one that is answering, with
-// the longest log, and of those the last to be heard from.
+// fittest returns the voter that should lead next: one that is answering and has
+// room, with the longest log, and of those the last to be heard from.
 func (ps *peers) fittest(voters []string) (best raft.ServerID) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	lead := new(peer)
 	for id, p := range ps.byID {
-		if slices.Contains(voters, string(id)) && time.Since(p.heard) < electionTimeout &&
+		if slices.Contains(voters, string(id)) && time.Since(p.heard) < electionTimeout && !p.short &&
 			cmp.Or(cmp.Compare(p.taken(), lead.taken()), p.heard.Compare(lead.heard)) > 0 {
 			best, lead = id, p
 		}

@@ -65,18 +65,15 @@ func (g *Group) Propose(entry *statepb.Entry) ([]*kvpb.Response, error) {
 // await starts something in Raft and waits for it. Neither step heeds a context
 // or a stuck disk, so both happen on a goroutine of their own.
 func (g *Group) await(ctx context.Context, start func() raft.Future) error {
+	disk := g.health.current.Load()
+	if disk.stalled != nil {
+		return fmt.Errorf("%w: %w", kv.ErrUnavailable, disk.stalled)
+	}
 	done := make(chan error, 1)
 	if !g.spawn(&g.futures, func() { done <- start().Error() }) {
 		return fmt.Errorf("%w: the member has stopped: %w", kv.ErrUnavailable, g.Err())
 	}
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	case <-g.ctx.Done():
-		err = g.Err()
-	}
+	err := g.outcomeOf(ctx, done, disk)
 	switch {
 	case err == nil:
 		return nil
@@ -85,4 +82,21 @@ func (g *Group) await(ctx context.Context, start func() raft.Future) error {
 		return ErrNotLeader
 	}
 	return fmt.Errorf("%w: %w", kv.ErrOutcomeUnknown, err)
+}
+
+// outcomeOf waits for done, unless something keeps it from coming.
+func (g *Group) outcomeOf(ctx context.Context, done <-chan error, disk *condition) error {
+	for disk.stalled == nil {
+		select {
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-g.ctx.Done():
+			return g.Err()
+		case <-disk.changed:
+			disk = g.health.current.Load()
+		}
+	}
+	return disk.stalled
 }

@@ -20,10 +20,10 @@ import (
 // through an index of some term.
 func (l *logStore) dropIfStale(index, term uint64) (dropped bool, err error) {
 	first, last, _ := l.bounds()
-	if first > index {
+	if first > index || index == 0 {
 		return false, nil
 	}
-	if last >= index && last > 0 {
+	if last >= index {
 		var entry raft.Log
 		if _, err := l.read(index, &entry); err != nil || entry.Term == term {
 			return false, err
@@ -33,6 +33,10 @@ func (l *logStore) dropIfStale(index, term uint64) (dropped bool, err error) {
 		if err := l.deleteFrom(index); err != nil {
 			return false, err
 		}
+	}
+	// With no entries left, only this shows a state that has lost its last flush.
+	if err := (&votes{log: l}).store(keyInstalled, index, nil); err != nil {
+		return false, err
 	}
 	return true, l.deleteThrough(math.MaxUint64)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ var _ raft.StreamLayer = (*streams)(nil)
 type stream struct {
 	net.Conn
 	owner *streams
+	to    string // the member that was dialled; empty if it called
 }
 
 func (s *streams) Accept() (net.Conn, error) {
@@ -35,7 +37,11 @@ func (s *streams) Accept() (net.Conn, error) {
 		<-s.group.ctx.Done()
 		return nil, net.ErrClosed
 	}
-	return s.track(s.group.Listener.Accept())
+	conn, err := s.group.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return s.track(conn, "")
 }
 
 func (s *streams) Dial(id raft.ServerAddress, _ time.Duration) (net.Conn, error) {
@@ -44,19 +50,20 @@ func (s *streams) Dial(id raft.ServerAddress, _ time.Duration) (net.Conn, error)
 	}
 	ctx, cancel := context.WithTimeout(s.group.ctx, dialTimeout)
 	defer cancel()
-	return s.track(s.group.Dial(ctx, string(id)))
-}
-
-func (s *streams) track(conn net.Conn, err error) (net.Conn, error) {
+	conn, err := s.group.Dial(ctx, string(id))
 	if err != nil {
 		return nil, err
 	}
+	return s.track(conn, string(id))
+}
+
+func (s *streams) track(conn net.Conn, to string) (net.Conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open == nil {
 		return nil, errors.Join(net.ErrClosed, conn.Close())
 	}
-	tracked := &stream{conn, s}
+	tracked := &stream{conn, s, to}
 	s.open[tracked] = struct{}{}
 	return tracked, nil
 }
@@ -66,6 +73,18 @@ func (c *stream) Close() error {
 	delete(c.owner.open, c)
 	c.owner.mu.Unlock()
 	return c.Conn.Close()
+}
+
+// keepOnly closes the connections that were dialled to all but the given members.
+func (s *streams) keepOnly(keep func(id string) bool) {
+	s.mu.Lock()
+	open := slices.Collect(maps.Keys(s.open))
+	s.mu.Unlock()
+	for _, conn := range open {
+		if conn.to != "" && !keep(conn.to) {
+			_ = conn.Close() // nothing is left to do about one that fails
+		}
+	}
 }
 
 func (s *streams) Close() error {

@@ -22,9 +22,10 @@ const (
 type transport struct {
 	// The concrete type is embedded so that its optional interfaces show.
 	*raft.NetworkTransport
-	group *Group
-	inbox chan raft.RPC
-	beats chan raft.RPC
+	group   *Group
+	streams *streams
+	inbox   chan raft.RPC
+	beats   chan raft.RPC
 }
 
 var (
@@ -34,15 +35,16 @@ var (
 )
 
 func newTransport(g *Group, logger hclog.Logger) *transport {
+	streams := &streams{group: g, open: map[*stream]struct{}{}}
 	return &transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: &streams{group: g, open: map[*stream]struct{}{}},
+			Stream: streams,
 			Logger: logger, Timeout: rpcTimeout, MaxPool: poolSize, MsgpackUseNewTimeFormat: true,
 			// A pipeline stops being drained at its first rejection, and can then
 			// block that follower's replication for good.
 			MaxRPCsInFlight: 1,
 		}),
-		group: g, inbox: make(chan raft.RPC), beats: make(chan raft.RPC, 1),
+		group: g, streams: streams, inbox: make(chan raft.RPC), beats: make(chan raft.RPC, 1),
 	}
 }
 
@@ -63,9 +65,15 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 
 	for {
-		err := t.NetworkTransport.AppendEntries(id, target, req, resp)
+		err := errAside
+		if !t.group.isAside() {
+			err = t.NetworkTransport.AppendEntries(id, target, req, resp)
+		}
 		if err == nil {
 			t.group.heardFrom(id, req, !heartbeat && resp.Success)
+		}
+		if err == nil && heartbeat {
+			t.group.peers.noteRoom(id, req.Term, resp.NoRetryBackoff)
 		}
 		if err == nil || heartbeat || !t.group.sleep(retryInterval) || !t.group.replicatesTo(id, req.Term) {
 			return err
@@ -74,6 +82,9 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	if t.group.isAside() {
+		return errAside
+	}
 	return pastStaleConnections(func() error { return t.NetworkTransport.RequestPreVote(id, target, req, resp) })
 }
 

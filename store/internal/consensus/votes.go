@@ -18,6 +18,9 @@ const (
 	keyVoteCandidate = "LastVoteCand"
 )
 
+// keyInstalled holds the index of the state at which the log was last emptied.
+const keyInstalled = "Installed"
+
 // votes is Raft's stable store. Each value is a term, then maybe a candidate,
 // then a checksum.
 //
@@ -34,9 +37,12 @@ var _ raft.StableStore = (*votes)(nil)
 // recover checks the term against the rest of the member's state.
 func (v *votes) recover(applied uint64) error {
 	term, _, err := v.load(keyCurrentTerm)
+	installed, _, installedErr := v.load(keyInstalled)
 	switch {
-	case err != nil:
-		return err
+	case err != nil || installedErr != nil:
+		return errors.Join(err, installedErr)
+	case applied < installed:
+		return fmt.Errorf("%w: the state has gone back from entry %d to %d", kv.ErrDamaged, installed, applied)
 	case term == 0 && (applied > 0 || v.log.last > 0):
 		return fmt.Errorf("%w: the member has data but has lost its votes", kv.ErrDamaged)
 	case term == 1 && v.log.last == 0:
@@ -81,7 +87,7 @@ func (v *votes) orAbort(err error) error {
 
 func (v *votes) store(key string, term uint64, candidate []byte) error {
 	value := append(binary.BigEndian.AppendUint64(nil, term), candidate...)
-	return guarded(func() error {
+	return v.log.writeLog(func() error {
 		return v.log.bolt.Set([]byte(key), binary.BigEndian.AppendUint32(value, checksum(value)))
 	})
 }

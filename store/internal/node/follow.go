@@ -30,6 +30,8 @@ type follower struct {
 	span kv.Span
 	// applied and streamed are LSNs of the store.
 	applied, streamed atomic.Uint64
+	// token is that of the last acknowledgement.
+	token atomic.Uint64
 }
 
 // followers is soft state: it is never logged, and is gone with its streams.
@@ -130,13 +132,14 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 		case <-watcher.Woken():
 			markDue = false
 		case <-tick.C:
+			token := f.token.Load() // the round vouches only for what came before it
 			err := n.confirm(ctx)
 			if unconfirmed++; err == nil {
-				unconfirmed = 0
+				unconfirmed, q.Current, q.Token = 0, true, token
 			} else if unconfirmed == maxUnconfirmed {
 				return err
 			}
-			markDue, q.Current = true, err == nil
+			markDue = true
 			tick.Reset(untilMark())
 		case <-ctx.Done():
 			return ctx.Err()
@@ -159,7 +162,7 @@ func (n *Node) answerFollower(ctx context.Context, f *follower, q fsm.Question, 
 		}
 		return send(batch)
 	}
-	return view.Meta().Lsn, stream(ctx, n, view, counted, func(send func(*kvpb.FollowBatch) error) error { return view.Answer(q, send) })
+	return view.Meta().Lsn, streamSpan(ctx, n, view, f.span, counted, func(send func(*kvpb.FollowBatch) error) error { return view.Answer(q, send) })
 }
 
 func (f *follower) listen(ctx context.Context, acks <-chan *kvpb.FollowAck, watcher *fsm.Watcher) {
@@ -168,6 +171,7 @@ func (f *follower) listen(ctx context.Context, acks <-chan *kvpb.FollowAck, watc
 		case ack := <-acks:
 			// A late acknowledgement must not rewind it, nor a wild one outrun the stream.
 			f.applied.Store(max(f.applied.Load(), min(ack.GetAppliedLsn(), f.streamed.Load())))
+			f.token.Store(ack.GetToken())
 			if ack.GetWantedLsn() != 0 {
 				watcher.Want(ack.GetWantedLsn())
 			}

@@ -97,6 +97,22 @@ func (l *links) forward(req *kvpb.Request, done func(*kvpb.Response)) error {
 	return nil
 }
 
+// keepOnly closes the connections to all but the given members.
+func (l *links) keepOnly(keep func(id string) bool) {
+	var former []*rpc.Conn
+	l.mu.Lock()
+	for id, conn := range l.byID {
+		if !keep(id) {
+			former = append(former, conn)
+			delete(l.byID, id)
+		}
+	}
+	l.mu.Unlock()
+	for _, conn := range former {
+		_ = conn.Close() // its calls have been told
+	}
+}
+
 func (l *links) close() {
 	l.mu.Lock()
 	conns := l.byID

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/rangestore/rangestore/fsm"
@@ -34,6 +35,8 @@ type Config struct {
 	// Peers is nil for a node without a port.
 	Peers  Peers
 	Logger hclog.Logger
+	// OnProblem, if set, hears when the disk gets a problem, and with nil when that has passed.
+	OnProblem func(error)
 
 	History                  time.Duration
 	HistorySize, RaftLogSize int64
@@ -61,8 +64,12 @@ type Node struct {
 	queries   queryQueue
 	liveness  liveness
 	followers followers
+	scans     *semaphore.Weighted
 	sweepDue  signal
 	leaderMet signal
+	verifying sync.Mutex // held by the one verification that this member runs
+	door      door
+	removing  sync.Mutex // each removal is checked against those before it
 
 	// ctx ends when the group has stopped, and with it every task.
 	ctx   context.Context
@@ -78,13 +85,14 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, machine: machine, sweepDue: newSignal(), leaderMet: newSignal()}
+	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: newSignal(), leaderMet: newSignal()}
 	n.links.peers = cfg.Peers
 	n.commands.filled, n.queries.filled = newSignal(), newSignal()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
 		Machine: machine, Logger: cfg.Logger, Peer: n.links.peerClient, Applied: n.applied, Installed: n.installed,
+		OnProblem: cfg.OnProblem,
 	}
 	if cfg.Peers != nil {
 		group.Listener, group.Dial = cfg.Peers.RaftListener(), cfg.Peers.DialRaft
@@ -98,7 +106,7 @@ func Open(cfg Config) (*Node, error) {
 	n.ctx, n.close = n.group.Context(), sync.OnceValue(n.shutDown)
 
 	for _, task := range []func(){
-		n.trackLeader, n.propose, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
+		n.trackLeader, n.pruneLinks, n.propose, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
 	} {
 		n.tasks.Go(task)
 	}
@@ -106,6 +114,7 @@ func Open(cfg Config) (*Node, error) {
 		n.server = grpc.NewServer(rpc.ServerOptions()...)
 		rpc.Register(n.server, lastHop{n}, cfg.StoreID)
 		n.group.Register(n.server)
+		peerpb.RegisterAuditServer(n.server, auditService{node: n})
 		peerpb.RegisterClockServer(n.server, clockService{liveness: &n.liveness})
 		n.tasks.Go(func() { _ = n.server.Serve(cfg.Peers.RPCListener()) }) // fails only when the port closes
 	}
@@ -139,15 +148,18 @@ type lastHop struct{ *Node }
 func (l lastHop) Call(req *kvpb.Request, done func(*kvpb.Response)) { l.call(req, done, false) }
 
 func (n *Node) call(req *kvpb.Request, done func(*kvpb.Response), mayForward bool) {
+	done, admitted := n.door.enter(done)
 	err := backend.Validate(req)
 	switch {
 	case err != nil:
 	case n.ctx.Err() != nil:
 		err = n.stopped()
+	case !admitted:
+		err = errDraining
 	case backend.IsQuery(req):
 		err = n.queries.add(call{req, done})
 	case n.group.IsLeader():
-		err = n.commands.add(call{req, done})
+		err = n.enqueue(call{req, done})
 	case mayForward:
 		err = n.links.forward(req, done)
 	default:

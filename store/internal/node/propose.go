@@ -77,6 +77,15 @@ func (q *commandQueue) close(err error) {
 	failAll(calls, err)
 }
 
+// enqueue takes a command on the leader. A nearly full disk refuses only new
+// data, so that holders keep their leases, and deleting can make room.
+func (n *Node) enqueue(c call) error {
+	if err := n.group.RoomForData(); err != nil && backend.Stores(c.req.GetTxn()) {
+		return err
+	}
+	return n.commands.add(c)
+}
+
 // propose keeps one entry in flight, holding all that queued during the last.
 // So a lone caller waits for nobody, and a crowd shares one sync.
 func (n *Node) propose() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/convert"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -16,12 +17,16 @@ import (
 const (
 	// maxQueries bounds the queries that have been taken and not yet answered.
 	maxQueries = 32 << 10
+	// maxScans bounds the scans under way, each of which holds a page.
+	maxScans = 1024
 	// catchUpWait is how long a read waits for a member that is behind. After
 	// that the caller is better served by another.
 	catchUpWait = time.Second
-	// stallLimit is how long a reader may keep a stream waiting before it loses
-	// its view, which holds old data on disk.
+	// A view holds old data on disk once history has been trimmed past it. A
+	// reader that has kept its stream waiting for stallLimit loses its view if
+	// that is so in its own span, and after longStall if it is so anywhere.
 	stallLimit = time.Minute
+	longStall  = time.Hour
 	readyRetry = 10 * time.Millisecond
 )
 
@@ -170,22 +175,41 @@ func (n *Node) Scan(ctx context.Context, req *kvpb.ScanRequest, send func(*kvpb.
 	if err := backend.ValidateScan(req); err != nil {
 		return err
 	}
+	if !n.scans.TryAcquire(1) {
+		return fmt.Errorf("%w: the member serves %d scans", kv.ErrOverloaded, maxScans)
+	}
+	defer n.scans.Release(1)
 	view, err := n.view(ctx, n.servesLocally(req.GetStale(), req.GetAt()))
 	if err != nil {
 		return err
 	}
-	return stream(ctx, n, view, send, func(send func(*kvpb.ScanPage) error) error { return view.Scan(req, send) })
+	span := convert.Span(req.GetSpan()).Clip()
+	return streamSpan(ctx, n, view, span, send, func(send func(*kvpb.ScanPage) error) error { return view.Scan(req, send) })
 }
 
-// stream has produce send messages from a view, and then closes the view, or
-// sooner if the reader stalls. The reader's own error comes back unchanged.
-func stream[Message *kvpb.ScanPage | *kvpb.FollowBatch](
+// streamed is a message that is sent from a view.
+type streamed interface {
+	*kvpb.ScanPage | *kvpb.FollowBatch | *kvpb.BackupChunk
+}
+
+// stream is [streamSpan] for the whole store.
+func stream[Message streamed](
 	ctx context.Context, n *Node, view *fsm.View, send func(Message) error, produce func(send func(Message) error) error,
+) error {
+	return streamSpan(ctx, n, view, kv.Span{}, send, produce)
+}
+
+// streamSpan has produce send messages about span from a view, and then closes the
+// view, or sooner if the reader stalls while history is trimmed past it. The
+// reader's own error comes back unchanged.
+func streamSpan[Message streamed](
+	ctx context.Context, n *Node, view *fsm.View, span kv.Span,
+	send func(Message) error, produce func(send func(Message) error) error,
 ) error {
 	defer view.Close()
 	var readerErr error
 	err := produce(func(m Message) error {
-		defer time.AfterFunc(stallLimit, view.Close).Stop()
+		defer n.watchStall(view, span)()
 		if readerErr = ctx.Err(); readerErr == nil {
 			readerErr = send(m)
 		}
@@ -197,9 +221,43 @@ func stream[Message *kvpb.ScanPage | *kvpb.FollowBatch](
 	case n.ctx.Err() != nil:
 		return n.stopped()
 	case errors.Is(err, kv.ErrClosed):
-		return fmt.Errorf("%w: the reader stalled for %v, and must resume", kv.ErrUnavailable, stallLimit)
+		return fmt.Errorf("%w: the reader stalled for over %v while history was trimmed past it, and must resume", kv.ErrUnavailable, stallLimit)
 	case errors.Is(err, kv.ErrDamaged):
 		return fmt.Errorf("%w: member %s has failed: %w", kv.ErrUnavailable, n.cfg.Name, err)
 	}
 	return err
+}
+
+// watchStall times one wait for a reader, which lasts until stop is called, and
+// closes the view if it goes on too long.
+func (n *Node) watchStall(view *fsm.View, span kv.Span) (stop func()) {
+	stopped := make(chan struct{})
+	timer := time.AfterFunc(stallLimit, func() {
+		for stalled := stallLimit; n.mayKeep(view, span, stalled); stalled += stallLimit {
+			select {
+			case <-time.After(stallLimit):
+			case <-stopped:
+				return
+			case <-n.ctx.Done():
+			}
+		}
+		view.Close()
+	})
+	return func() {
+		timer.Stop()
+		close(stopped)
+	}
+}
+
+// mayKeep reports whether a reader of span that has stalled for so long keeps its view.
+func (n *Node) mayKeep(view *fsm.View, span kv.Span, stalled time.Duration) bool {
+	current, err := n.view(n.ctx, true)
+	if err != nil {
+		return false
+	}
+	defer current.Close()
+	if stalled >= longStall {
+		span = kv.Span{}
+	}
+	return current.Covers(view.Meta().Lsn, span)
 }

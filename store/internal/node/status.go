@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,7 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 		status.Followers = append(status.Followers, report.Followers...)
 	})
 	slices.SortFunc(status.Members, func(a, b *kvpb.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Id, b.Id)) })
+	status.BestSurvivor = bestSurvivor(status)
 	slices.SortStableFunc(status.Followers, func(a, b *kvpb.Follower) int { return cmp.Compare(a.Name, b.Name) })
 	return status, nil
 }
@@ -40,6 +42,7 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 func (n *Node) ownStatus(withFollowers bool) (status *kvpb.StatusResponse, err error) {
 	meta, self := n.machine.Meta(), n.member(n.cfg.ID)
 	self.ClientAddr, self.Lsn = n.cfg.ClientAddr, meta.Lsn
+	self.LogTerm, self.LogIndex = n.group.LastEntry()
 	status = &kvpb.StatusResponse{
 		StoreId: n.cfg.StoreID(), Timeline: meta.Timeline, Lsn: meta.Lsn, Term: meta.TermBase + n.group.Term(),
 		Members: []*kvpb.Member{self},
@@ -52,6 +55,9 @@ func (n *Node) ownStatus(withFollowers bool) (status *kvpb.StatusResponse, err e
 		self.Problem = "it has not joined a cluster"
 	default:
 		self.Problem = "it knows no leader"
+	}
+	if problem := n.group.Problem(); problem != nil {
+		self.Healthy, self.Problem = false, strings.ToValidUTF8(problem.Error(), "?")
 	}
 	if withFollowers {
 		status.Followers, err = n.followerProgress()

@@ -17,6 +17,11 @@ type identity struct {
 	Timeline uint64          `json:"timeline,omitempty"`
 	Founders []string        `json:"founders,omitempty"`
 	Peers    map[string]peer `json:"peers,omitempty"`
+
+	// See timeline.go.
+	Restoring bool      `json:"restoring,omitempty"`
+	Recovery  *recovery `json:"recovery,omitempty"`
+	Spared    uint64    `json:"spared,omitempty"`
 }
 
 type peer struct {

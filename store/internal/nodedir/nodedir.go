@@ -66,18 +66,24 @@ func Open(path string) (*Dir, error) {
 func (d *Dir) Create() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.locked == nil {
-		if err := makeDir(d.path); err != nil {
-			return d.wrap(err)
-		}
-		if err := d.acquire(); err != nil {
-			return d.wrap(err)
-		}
-	}
-	if d.saved {
-		return nil
+	if err := d.make(); err != nil || d.saved {
+		return err
 	}
 	return d.save(d.current.Load())
+}
+
+// make makes and locks the directory, unless Open found it. The caller holds mu.
+func (d *Dir) make() error {
+	if d.locked != nil {
+		return nil
+	}
+	if err := makeDir(d.path); err != nil {
+		return d.wrap(err)
+	}
+	if err := d.acquire(); err != nil {
+		return d.wrap(err)
+	}
+	return nil
 }
 
 // Close unlocks the directory.
@@ -198,8 +204,8 @@ func (d *Dir) load() error {
 		return err
 	}
 	// A node that is in no store has never voted, and may have crashed before
-	// it made these.
-	if found.Store != "" {
+	// it made these. One that is being recovered replaces its log.
+	if found.Store != "" && found.Recovery == nil {
 		for _, name := range []string{raftFile, stateDir} {
 			if lost, err := isEmpty(filepath.Join(d.path, name)); err != nil {
 				return err

@@ -44,11 +44,15 @@ type hello struct {
 	To       string `json:"to"`
 	Store    string `json:"store"`
 	Timeline uint64 `json:"timeline"`
+	// Secured is set only to turn away a caller that has no secret.
+	Secured bool `json:"secured,omitempty"`
 }
 
 // admit decides whether a connection may be used.
 func admit(call, answer hello) error {
 	switch {
+	case answer.Secured:
+		return errNeedsSecret
 	case answer.Kind == "" || answer.Kind != call.Kind:
 		return fmt.Errorf("%w: node %s does not serve %q connections", kv.ErrVersion, answer.From, call.Kind)
 	case call.Kind == kindSurvey:
@@ -94,6 +98,9 @@ func readHello(r io.Reader) (hello, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return hello{}, fmt.Errorf("handshake: %w", err)
+	}
+	if header[0] == tlsHandshakeRecord {
+		return hello{}, errNeedsSecret
 	}
 	if string(header[:len(magic)]) != magic {
 		return hello{}, errors.New("the other end does not speak rangestore's peer protocol")

@@ -3,11 +3,13 @@
 //
 // Nodes are dialled by id, and every connection starts with a handshake. Raft's
 // own messages name neither their target nor their cluster, so without it a
-// wiped node at an old address would answer as the member it used to be.
+// wiped node at an old address would answer as the member it used to be. Nodes
+// that have a secret start with mutual TLS, and hear nothing outside it.
 package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -28,11 +30,13 @@ const (
 	acceptPause = 100 * time.Millisecond
 )
 
-// Config describes a [Port]. Every field is required.
+// Config describes a [Port]. Every field but TLS is required.
 type Config struct {
 	// Listener is closed with the port.
 	Listener net.Listener
 	Dial     func(ctx context.Context, addr string) (net.Conn, error)
+	// TLS comes from [NewTLS].
+	TLS *tls.Config
 	// Dir says who this node is and where the others are.
 	Dir *nodedir.Dir
 	// Name and Addr are what others know this node by.
@@ -46,6 +50,8 @@ type Port struct {
 	listeners map[kind]*listener
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
+
+	dialled, accepted mismatch
 }
 
 // Open starts to accept connections.
@@ -127,11 +133,15 @@ func (p *Port) dialMember(ctx context.Context, k kind, id string) (net.Conn, err
 func (p *Port) dial(ctx context.Context, call hello, addr string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := p.cfg.Dial(ctx, addr)
+	socket, err := p.cfg.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	err = handshake(ctx, conn, func() error {
+	var conn net.Conn
+	err = handshake(ctx, socket, func() (err error) {
+		if conn, err = p.secure(socket, tls.Client); err != nil {
+			return err
+		}
 		if err := writeHello(conn, call); err != nil {
 			return err
 		}
@@ -142,6 +152,7 @@ func (p *Port) dial(ctx context.Context, call hello, addr string) (net.Conn, err
 		return admit(call, answer)
 	})
 	if err != nil {
+		p.note(&p.dialled, addr, err)
 		return nil, err
 	}
 	return conn, nil
@@ -168,10 +179,20 @@ func (p *Port) accept(ctx context.Context) {
 }
 
 // receive answers a caller's hello and passes the connection on.
-func (p *Port) receive(ctx context.Context, conn net.Conn) {
-	var target *listener
-	err := handshake(ctx, conn, func() error {
-		call, err := readHello(conn)
+func (p *Port) receive(ctx context.Context, socket net.Conn) {
+	var (
+		conn   net.Conn
+		target *listener
+	)
+	err := handshake(ctx, socket, func() (err error) {
+		var call hello
+		if conn, err = p.secure(socket, tls.Server); err == nil {
+			call, err = readHello(conn)
+		}
+		p.note(&p.accepted, socket.RemoteAddr().String(), err)
+		if errors.Is(err, errNoSecret) || errors.Is(err, errNeedsSecret) {
+			p.turnAway(socket)
+		}
 		if errors.Is(err, kv.ErrVersion) {
 			return errors.Join(err, writeHello(conn, p.hello("", ""))) // so that the caller can name both versions
 		} else if err != nil {
@@ -184,7 +205,7 @@ func (p *Port) receive(ctx context.Context, conn net.Conn) {
 		return errors.Join(writeHello(conn, answer), admit(call, answer))
 	})
 	if err != nil {
-		p.cfg.Logger.Debug("refused a connection", "from", conn.RemoteAddr(), "error", err)
+		p.cfg.Logger.Debug("refused a connection", "from", socket.RemoteAddr(), "error", err)
 		return
 	}
 	target.offer(conn)
