@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/server"
 )
@@ -107,7 +108,7 @@ func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler, log hc
 	}
 	log.Info("serving HTTP", "addr", l.Addr().String())
 	defer context.AfterFunc(ctx, func() { _ = srv.Close() })() // Serve reports what matters
-	if err := srv.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+	if err := srv.Serve(rpc.LimitConnections(l)); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTP: %w", err)
 	}
 	return nil

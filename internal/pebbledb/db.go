@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -85,7 +86,7 @@ func Open(opts Options) (*DB, error) {
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", opts.Dir, classify(err))
+		return nil, fmt.Errorf("open %s: %w", opts.Dir, db.classifyOpen(err))
 	}
 	fs.opened.Store(true)
 	if !opts.ReadOnly {
@@ -160,6 +161,19 @@ func (db *DB) Close() error {
 
 func (db *DB) stagingDir() string {
 	return filepath.Join(db.opts.Dir, "staging")
+}
+
+// classifyOpen finds damage by ruling out the rest. Pebble does not mark a file
+// that is missing or has the wrong size.
+func (db *DB) classifyOpen(err error) error {
+	errno, fromSystem := errors.AsType[syscall.Errno](err)
+	if fromSystem && errno != syscall.ENOENT || errors.Is(err, pebble.ErrDBDoesNotExist) || db.Err() != nil {
+		return err
+	}
+	if lock, lockErr := pebble.LockDirectory(db.opts.Dir, vfs.Default); lockErr != nil || lock.Close() != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %w", kv.ErrDamaged, err)
 }
 
 func classify(err error) error {
