@@ -75,9 +75,9 @@ func (s *state) lastTerm() uint64 {
 func (b *batch) rebase(origin Origin) {
 	meta := b.meta
 	// Terms and ids can be ahead of the LSN if the last base was ahead of the clock.
-	base := max(origin.Floor, 1+max(meta.Lsn, b.lastTerm(), meta.LastRange, meta.LastSession, meta.LastClient))
+	base := max(origin.Floor, 1+max(meta.Lsn, b.lastTerm(), meta.LastRange, meta.LastSession, meta.LastClient, meta.LastToken))
 	meta.Timeline, meta.Lsn, meta.TermBase = base, base, base
-	meta.LastRange, meta.LastSession, meta.LastClient = base, base, base
+	meta.LastRange, meta.LastSession, meta.LastClient, meta.LastToken = base, base, base, base
 	meta.RaftIndex, meta.RaftTerm, meta.Steps = origin.RaftIndex, origin.RaftTerm, 0
 	meta.Configuration, meta.ConfigurationIndex, meta.Removals = origin.Configuration, origin.RaftIndex, nil
 	if meta.StoreId == "" {

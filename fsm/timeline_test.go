@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,14 +20,16 @@ import (
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
-// livedIn returns a member with history, retired ranges, a lease, a session's key
-// and a remembered answer. Keys a and z stay when the session ends.
+// livedIn returns a member with history, retired ranges, a lease, a session's key,
+// a token and a remembered answer. Keys a and z stay when the session ends.
 func livedIn(t *testing.T) (*member, *kvpb.Fence) {
 	m := newMember(t)
 	ephemeral := putOp("e", nil)
 	ephemeral.Session = 1
 	m.must(txnReq(putOp("a", []byte("old"))), splitReq("m"), txnReq(putOp("a", []byte("new"))), openReq("owner"), txnReq(ephemeral), registerReq())
 	m.must(withID(1, 1, 1, txnReq(putOp("z", []byte("last")))))
+	token := &kvpb.CreateToken{Grant: &kvpb.Grant{Name: "reader", Right: kvpb.Grant_RIGHT_READ}, Hash: make([]byte, sha256.Size)}
+	m.must(&kvpb.Request{Op: &kvpb.Request_CreateToken{CreateToken: token}})
 	p := m.must(acquireReq(1, spanPB("m", ""))).Ranges[0].Position
 	return m, &kvpb.Fence{RangeId: p.RangeId, Term: p.AcceptedTerm, Epoch: p.AcceptedEpoch}
 }
@@ -60,7 +63,7 @@ func TestTimelineLeavesNothingValid(t *testing.T) {
 	check(t, joiner.install(m.transferTo(nil)))
 	m.sweep()
 	joiner.wantSameAs(m)
-	for space, want := range map[byte]int{spaceRanges: 3, spaceVersions: 2, spaceRecords: 0, spaceSessions: 0, spaceSessionKeys: 0, spaceClients: 0, spaceAnswers: 0} {
+	for space, want := range map[byte]int{spaceRanges: 3, spaceVersions: 2, spaceTokens: 1, spaceRecords: 0, spaceSessions: 0, spaceSessionKeys: 0, spaceClients: 0, spaceAnswers: 0} {
 		if got := m.stored(space); got != want {
 			t.Errorf("space %c has %d entries, want %d", space, got, want)
 		}
@@ -169,6 +172,7 @@ func TestDigestsNameWhatDiffers(t *testing.T) {
 		{stateKey(spaceRanges, 4), "descriptor 4"},
 		{stateKey(spaceSessions, 1), "sessions 0"},
 		{stateKey(spaceAnswers, 1, 1), "requests 0"},
+		{stateKey(spaceTokens, 1), "tokens 0"},
 		{stateKey(spaceMeta), "meta 0"},
 	} {
 		m := build()

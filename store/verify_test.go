@@ -16,12 +16,16 @@ import (
 	"github.com/rangestore/rangestore/store/storetest"
 )
 
+type quiet struct{ pebble.Logger }
+
+func (quiet) Infof(string, ...any) {}
+
 // alterValue replaces text in a stopped node's data, with checksums that are right.
 func alterValue(t *testing.T, dir, from, to string) {
 	t.Helper()
 	comparer := *pebble.DefaultComparer
 	comparer.Name = "rangestore.v1"
-	db, err := pebble.Open(filepath.Join(dir, "state"), &pebble.Options{Comparer: &comparer, FS: vfs.Default, DisableAutomaticCompactions: true})
+	db, err := pebble.Open(filepath.Join(dir, "state"), &pebble.Options{Comparer: &comparer, FS: vfs.Default, Logger: quiet{pebble.DefaultLogger}, DisableAutomaticCompactions: true})
 	must(t, err)
 	iter, err := db.NewIter(nil)
 	must(t, err)
