@@ -68,7 +68,7 @@ func (cmd *followCmd) Run(ctx context.Context, a *app) (err error) {
 		})
 		if l != nil {
 			a.notef("serving reads at http://%s/v1/keys", l.Addr())
-			parts.Go(func() error { return serveHTTP(following, l, replicaHandler(r), log) })
+			parts.Go(func() error { return serveHTTP(following, l, nil, replicaHandler(r), log) })
 		}
 		if err := errors.Join(parts.Wait(), r.Close()); err != nil {
 			return err

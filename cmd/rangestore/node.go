@@ -46,9 +46,7 @@ func (n *node) listen(clientAddr, httpAddr string) (err error) {
 	if n.grpc, err = listen("client address", clientAddr); err != nil || httpAddr == "" {
 		return err
 	}
-	if n.http, err = listen("HTTP address", httpAddr); err == nil && n.security.tls != nil {
-		n.http = tls.NewListener(n.http, n.security.tls)
-	}
+	n.http, err = listen("HTTP address", httpAddr)
 	return err
 }
 
@@ -67,7 +65,7 @@ func (n *node) serve(ctx context.Context) error {
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return srv.ServeGRPC(n.grpc) })
 	if n.http != nil {
-		parts.Go(func() error { return serveHTTP(ctx, n.http, srv.Handler(), n.log) })
+		parts.Go(func() error { return serveHTTP(ctx, n.http, n.security.tls, srv.Handler(), n.log) })
 	}
 	parts.Go(func() error {
 		select {
@@ -99,8 +97,8 @@ func (n *node) close() error {
 	return n.store.Close()
 }
 
-// serveHTTP serves handler on l until ctx ends.
-func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler, log hclog.Logger) error {
+// serveHTTP serves handler on l until ctx ends, over TLS unless config is nil.
+func serveHTTP(ctx context.Context, l net.Listener, config *tls.Config, handler http.Handler, log hclog.Logger) error {
 	srv := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout,
@@ -108,7 +106,10 @@ func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler, log hc
 	}
 	log.Info("serving HTTP", "addr", l.Addr().String())
 	defer context.AfterFunc(ctx, func() { _ = srv.Close() })() // Serve reports what matters
-	if err := srv.Serve(rpc.LimitConnections(l)); !errors.Is(err, http.ErrServerClosed) {
+	if l = rpc.LimitConnections(l); config != nil {
+		l = tls.NewListener(l, config) // outermost, or net/http would not know of it
+	}
+	if err := srv.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTP: %w", err)
 	}
 	return nil

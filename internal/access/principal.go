@@ -59,7 +59,7 @@ func (p *Principal) confined() bool { return len(p.Grant.Prefix) > 0 }
 
 func (p *Principal) has(right kvpb.Grant_Right) error {
 	if p.Grant.Right < right {
-		return fmt.Errorf("%w: this needs the right to %s, and token %q may only %s",
+		return fmt.Errorf("%w: this needs the %s right, and token %q has only %s",
 			kv.ErrDenied, convert.Right(right), p.Grant.Name, convert.Right(p.Grant.Right))
 	}
 	return nil

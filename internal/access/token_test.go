@@ -4,17 +4,22 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/rangefollow/replica"
+	"github.com/rangestore/rangestore/store/client"
 )
 
 func TestATokenWorksAtOnceAndEndsAtOnceOnEveryMember(t *testing.T) {
@@ -83,7 +88,7 @@ func TestRevokingEndsStreamsAndSessions(t *testing.T) {
 	after, err := s.Client().Put(s.ctx, []byte("a/after"), nil)
 	check(t, err)
 	denied(t, "an idle stream", decode(second(idle.Recv())))
-	denied(t, "a write", second(c.Put(s.ctx, []byte("a/k"), nil)))
+	denied(t, "a write", second(w.call(putRequest("a/k", 0))))
 	for _, done := range []<-chan struct{}{r.Done(), lease.Context().Done()} {
 		select {
 		case <-done:
@@ -97,24 +102,67 @@ func TestRevokingEndsStreamsAndSessions(t *testing.T) {
 	}
 }
 
+// lossyLink passes connections on to a member. While muted it drops what the
+// member says, and takes no new connection.
+type lossyLink struct {
+	net.Listener
+	muted atomic.Bool
+	// dropped is closed once a connection has lost bytes, and passes no more.
+	dropped chan struct{}
+}
+
+func newLossyLink(t *testing.T, member string) *lossyLink {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	l := &lossyLink{Listener: listener, dropped: make(chan struct{})}
+	drop := sync.OnceFunc(func() { close(l.dropped) })
+	var running sync.WaitGroup
+	t.Cleanup(func() {
+		check(t, l.Close())
+		running.Wait()
+	})
+	running.Go(func() {
+		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
+			far, err := net.Dial("tcp", member)
+			if err != nil {
+				t.Error(errors.Join(err, near.Close()))
+				return
+			}
+			running.Go(func() {
+				if !l.muted.Load() {
+					_, _ = io.Copy(far, near)
+				}
+				_, _ = near.Close(), far.Close()
+			})
+			running.Go(func() {
+				buffer := make([]byte, 4096)
+				for n, err := far.Read(buffer); err == nil && !l.muted.Load(); n, err = far.Read(buffer) {
+					_, _ = near.Write(buffer[:n])
+				}
+				drop()
+			})
+		}
+	})
+	return l
+}
+
 func TestADenialDoesNotSettleAnEarlierAttempt(t *testing.T) {
-	s := newSecured(t, 3)
-	leader := s.Leader()
-	via := (leader + 1) % 3
-	c, host := s.dial(via, s.token("app", kv.RightWrite, "")), s.Store(leader).Client()
+	s := newSecured(t, 1)
+	link := newLossyLink(t, s.Endpoints()[0])
+	c, err := client.Dial(client.Options{Endpoints: []string{link.Addr().String()}, Token: s.token("app", kv.RightWrite, "")})
+	check(t, err)
+	defer func() { check(t, c.Close()) }()
 	check(t, second(c.Put(s.ctx, []byte("first"), nil)))
 
-	// The leader gets the write, and the member that forwarded it no answer.
-	s.Hold(leader, via)
+	link.muted.Store(true)
 	outcome := make(chan error, 1)
 	go func() { outcome <- second(c.Put(s.ctx, []byte("k"), nil)) }()
-	for errors.Is(second(host.Get(s.ctx, []byte("k"))), kv.ErrNotFound) {
+	for errors.Is(second(s.Client().Get(s.ctx, []byte("k"))), kv.ErrNotFound) {
 		time.Sleep(time.Millisecond)
 	}
-	check(t, host.RevokeToken(s.ctx, "app"))
-	s.Stop(via)
-	s.Heal()
-	s.Start(via)
+	check(t, s.Client().RevokeToken(s.ctx, "app"))
+	<-link.dropped
+	link.muted.Store(false)
 	if err := <-outcome; !errors.Is(err, kv.ErrOutcomeUnknown) || errors.Is(err, kv.ErrDenied) || !strings.Contains(err.Error(), "revoked") {
 		t.Errorf("a write that happened ended as %v", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -40,6 +41,8 @@ type Conn struct {
 	cc     *grpc.ClientConn
 	store  kvpb.StoreClient
 	pin    *Pin
+	// encrypted says that the connection has TLS of its own, or a dialer that sees to it.
+	encrypted bool
 	// Renewals have a stream of their own. At the head of a shared queue they
 	// would still wait behind all that flow control holds back.
 	calls, renewals *pipe
@@ -56,7 +59,7 @@ func Dial(target string, opts Options) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{target: target, pin: opts.Pin}
+	c := &Conn{target: target, pin: opts.Pin, encrypted: opts.TLS != nil || opts.Dial != nil}
 	if c.pin == nil {
 		c.pin = new(Pin)
 	}
@@ -231,7 +234,11 @@ func (c *Conn) reason(err error) string {
 	if c.watchdog.frozen.Load() {
 		return notAnswering
 	}
-	return status.Convert(err).Message()
+	reason := status.Convert(err).Message()
+	if !c.encrypted && strings.Contains(reason, "server preface") { // gRPC has no type for it
+		reason += " (does the port need TLS?)"
+	}
+	return reason
 }
 
 func (c *Conn) unavailable(reason string) error {
