@@ -102,6 +102,10 @@ func (tp *tap) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.Verif
 	return tp.node.Load().Backend().Verify(ctx, req)
 }
 
+func (tp *tap) RemoveMember(ctx context.Context, req *kvpb.RemoveMemberRequest) (*kvpb.RemoveMemberResponse, error) {
+	return tp.node.Load().Backend().RemoveMember(ctx, req)
+}
+
 func isTxn(req *kvpb.Request) bool     { return req.GetTxn() != nil }
 func isAcquire(req *kvpb.Request) bool { return req.GetAcquire() != nil }
 

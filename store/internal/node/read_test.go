@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/statepb"
@@ -25,7 +26,7 @@ func TestStalledReaderLosesOnlyAViewThatHistoryHasLeft(t *testing.T) {
 				t.Error(err)
 			}
 		}()
-		n := &Node{machine: machine, ctx: t.Context()}
+		n := &Node{machine: machine, ctx: t.Context(), scans: semaphore.NewWeighted(maxScans)}
 		apply := func(entry *statepb.Entry) {
 			entry.StoreId = "test"
 			data, err := fsm.EncodeEntry(entry)
