@@ -1,32 +1,21 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"net"
 	"net/http"
-	"os"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/rangestore/rangestore/internal/testcert"
 )
 
 // certify NAME writes NAME.crt and NAME.key, self-signed for 127.0.0.1.
 func certify(ts *testscript.TestScript, _ bool, args []string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	ts.Check(err)
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	ts.Check(err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	ts.Check(err)
-	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600))
-	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".key"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	ts.Check(testcert.Write(ts.MkAbs(args[0]), net.IPv4(127, 0, 0, 1)))
 }
 
 // fetchTLS CA URL waits for a GET over TLS to answer with 200.

@@ -78,7 +78,7 @@ func (q *commandQueue) close(err error) {
 }
 
 // enqueue takes a command on the leader. A nearly full disk refuses only new
-// data, so that holders keep their leases, and deleting can make room.
+// data, so that holders keep their leases and keys can be deleted.
 func (n *Node) enqueue(c call) error {
 	if err := n.group.RoomForData(); err != nil && backend.Stores(c.req.GetTxn()) {
 		return err
