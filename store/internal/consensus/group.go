@@ -105,6 +105,7 @@ func Open(cfg Config) (*Group, error) {
 	g.spawn(&g.tasks, g.keepLogShort)
 	g.spawn(&g.tasks, g.keepReplayShort)
 	g.spawn(&g.tasks, g.stopWithMachine)
+	g.spawn(&g.tasks, g.watchLeader)
 	g.spawn(&g.tasks, g.watchHealth)
 	if voters := g.latestVoters(); len(voters) == 1 && voters[0] == cfg.ID {
 		g.transport.campaign()
