@@ -88,7 +88,8 @@ func TestEveryRequestHasARule(t *testing.T) {
 	for text, least := range rules {
 		req := new(kvpb.Request)
 		check(t, prototext.Unmarshal([]byte(text), req))
-		delete(unruled, text[:strings.Index(text, "{")])
+		op, _, _ := strings.Cut(text, "{")
+		delete(unruled, op)
 		check(t, s.Client().Split(s.ctx, []byte("a/"), []byte("a0")))
 		for caller, w := range callers {
 			wantFrom(t, text, least, level(caller), second(w.call(req)))
