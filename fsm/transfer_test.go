@@ -167,7 +167,11 @@ func TestSparseTransfersAreSmall(t *testing.T) {
 			ahead.must(splitReq(key(3, 2)), mergeReq(numbered(3, 2)))
 			write(ahead, 3, 5)
 		}, 10},
-		{"only trims", func() { trimByPlan(ahead, ahead.now.Add(1e9), ample) }, 0},
+		{"only trims", func() {
+			// A retired range goes one pass after its heirs are trimmed past it.
+			ahead.apply(&statepb.Entry{Trims: ahead.planTrims(ahead.now.Add(1e9), ample)})
+			trimByPlan(ahead, ahead.now.Add(1e9), ample)
+		}, 0},
 		{"writes to one range that was trimmed", func() {
 			for range 5 {
 				write(ahead, 7, keysEach)
