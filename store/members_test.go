@@ -8,8 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
@@ -107,6 +110,38 @@ func TestASpareReplacesADeadVoterWhichReturnsAsALearner(t *testing.T) {
 	wantMembers(t, c.Store(a), 3, nodeIDs(c, a, b, spare), former[:1])
 	c.Stop(b)
 	put(t, c.Store(dead).Client(), "k", "needs the spare's vote")
+}
+
+func TestANewcomerThatDiesAsItIsPromotedCostsNoQuorum(t *testing.T) {
+	t.Parallel()
+	const spare = 3
+	var c *storetest.Cluster
+	promoted := make(chan struct{})
+	cutOff := sync.OnceFunc(func() {
+		c.Isolate(spare)
+		close(promoted)
+	})
+	// The leader logs the promotion between the two steps of the replacement.
+	watch := writerFunc(func(line []byte) {
+		if bytes.Contains(line, []byte("promote to a voter")) {
+			cutOff()
+		}
+	})
+	c = storetest.New(t, storetest.Options{Nodes: 3, Configure: func(i int, o *store.Options) {
+		o.Logger = hclog.New(&hclog.LoggerOptions{Output: watch})
+		if i == spare {
+			o.Name = "n2"
+		}
+	}})
+	c.Stop(2)
+	c.Add()
+	select {
+	case <-promoted:
+	case <-time.After(patience):
+		t.Fatal("the spare was not promoted")
+	}
+	put(t, c.Store(0).Client(), "k", "two of three are a quorum")
+	wantMembers(t, c.Store(0), 3, nodeIDs(c, 0, 1, spare), nil)
 }
 
 func TestANewLeaderFinishesAReplacement(t *testing.T) {
