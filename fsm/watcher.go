@@ -3,6 +3,7 @@ package fsm
 import (
 	"sync/atomic"
 
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
 
@@ -12,12 +13,12 @@ type Watcher struct {
 	machine *Machine
 	span    kv.Span
 	wanted  atomic.Uint64
-	woken   chan struct{}
+	woken   wake.Signal
 }
 
 // Watch returns a watcher of the ranges that overlap span.
 func (m *Machine) Watch(span kv.Span) *Watcher {
-	w := &Watcher{machine: m, span: span, woken: make(chan struct{}, 1)}
+	w := &Watcher{machine: m, span: span, woken: wake.New()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watchers[w] = struct{}{}
@@ -38,10 +39,7 @@ func (w *Watcher) Want(lsn uint64) {
 func (w *Watcher) notify(lsn uint64, changed bool) {
 	wanted := w.wanted.Load()
 	if reached := wanted != 0 && wanted <= lsn && w.wanted.CompareAndSwap(wanted, 0); reached || changed {
-		select {
-		case w.woken <- struct{}{}:
-		default:
-		}
+		w.woken.Raise()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/rangestore/rangestore/internal/wake"
 )
 
 const (
@@ -65,7 +67,7 @@ func readCard(r io.Reader) (card, error) {
 type desk struct {
 	cfg Config
 	// news is signalled when the node has a reason to survey now.
-	news chan struct{}
+	news wake.Signal
 
 	mu       sync.Mutex
 	circle   string
@@ -78,7 +80,7 @@ type visit struct {
 }
 
 func newDesk(cfg Config) *desk {
-	return &desk{cfg: cfg, news: make(chan struct{}, 1), visitors: map[string]visit{}}
+	return &desk{cfg: cfg, news: wake.New(), visitors: map[string]visit{}}
 }
 
 // own returns the card that this node shows now.
@@ -147,10 +149,7 @@ func (d *desk) noteVisitor(c card) {
 }
 
 func (d *desk) announce() {
-	select {
-	case d.news <- struct{}{}:
-	default:
-	}
+	d.news.Raise()
 }
 
 // recentVisitors returns the cards of the nodes that called lately.

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
 
@@ -33,7 +34,7 @@ type Follower struct {
 	// ledger belongs to the goroutine that calls Run.
 	ledger *ledger
 	// nudge tells the stream's escort that somebody has begun to wait.
-	nudge chan struct{}
+	nudge wake.Signal
 
 	mu    sync.Mutex
 	stats Stats
@@ -73,7 +74,7 @@ func NewFollower(source Source, span kv.Span, opts Options) (*Follower, error) {
 	}
 	return &Follower{
 		source: source, opts: opts, ledger: ledger, applied: opts.From.LSN,
-		nudge: make(chan struct{}, 1), wanted: map[uint64]int{}, changed: make(chan struct{}),
+		nudge: wake.New(), wanted: map[uint64]int{}, changed: make(chan struct{}),
 	}, nil
 }
 
@@ -187,10 +188,7 @@ func (f *Follower) await(ctx context.Context, done func() bool) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		}
-		select {
-		case f.nudge <- struct{}{}:
-		default:
-		}
+		f.nudge.Raise()
 		changed := f.changed
 		f.mu.Unlock()
 		select {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -43,7 +44,7 @@ func (s *nameServer) answer(query []byte) []byte {
 		hosts = *s.hosts.Load()
 	}
 	header := []byte{query[0], query[1], 0x85, 0x80, 0, 1, 0, byte(len(hosts)), 0, 0, 0, 0}
-	message := append(header, query[headerSize:end+5]...)
+	message := slices.Concat(header, query[headerSize:end+5])
 	for _, host := range hosts {
 		// The question's name, type A, class IN, no TTL, and four bytes.
 		message = append(message, 0xc0, headerSize, 0, typeA, 0, 1, 0, 0, 0, 0, 0, 4)

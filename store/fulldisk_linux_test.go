@@ -91,7 +91,7 @@ func (d *smallDisks) hears(i int, want error) {
 	d.t.Helper()
 	eventually(d.t, func() error {
 		if got := d.problems[i].Load(); got == nil || !errors.Is(*got, want) {
-			return fmt.Errorf("node %d has not reported %v", i, want)
+			return fmt.Errorf("node %d has not reported %s", i, fmt.Sprint(want))
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -22,8 +23,8 @@ const (
 
 // pipe merges concurrent calls on to one Calls stream at a time.
 type pipe struct {
-	conn *Conn
-	wake chan struct{} // signalled when queue stops being empty
+	conn   *Conn
+	filled wake.Signal // signalled when queue stops being empty
 
 	mu sync.Mutex
 	// A call is in queue until it may have left the process, and then in sent
@@ -44,7 +45,7 @@ type queuedCall struct {
 }
 
 func newPipe(c *Conn) *pipe {
-	return &pipe{conn: c, wake: make(chan struct{}, 1), sent: make(map[uint64]func(*kvpb.Response))}
+	return &pipe{conn: c, filled: wake.New(), sent: make(map[uint64]func(*kvpb.Response))}
 }
 
 func (p *pipe) enqueue(req *kvpb.Request, done func(*kvpb.Response)) error {
@@ -67,7 +68,7 @@ func (p *pipe) enqueue(req *kvpb.Request, done func(*kvpb.Response)) error {
 	p.queue = append(p.queue, queuedCall{req, done, size})
 	p.queuedSize += size
 	if len(p.queue) == 1 {
-		signal(p.wake)
+		p.filled.Raise()
 	}
 	return nil
 }
@@ -120,7 +121,7 @@ func (p *pipe) await(ctx context.Context) bool {
 			return true
 		}
 		select {
-		case <-p.wake:
+		case <-p.filled:
 		case <-ctx.Done():
 		}
 	}

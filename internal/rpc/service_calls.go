@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -37,7 +38,7 @@ type callStream struct {
 	stream  kvpb.Store_CallsServer
 	backend backend.Backend
 	budget  *semaphore.Weighted
-	wake    chan struct{} // signalled when answers stops being empty
+	filled  wake.Signal // signalled when answers stops being empty
 
 	// serverUnsent counts the results that wait on all of the server's streams.
 	serverUnsent *atomic.Int64
@@ -57,7 +58,7 @@ type answer struct {
 }
 
 func serveCalls(stream kvpb.Store_CallsServer, b backend.Backend, unsent *atomic.Int64) error {
-	s := &callStream{serverUnsent: unsent, stream: stream, backend: b, budget: semaphore.NewWeighted(streamBudget), wake: make(chan struct{}, 1)}
+	s := &callStream{serverUnsent: unsent, stream: stream, backend: b, budget: semaphore.NewWeighted(streamBudget), filled: wake.New()}
 	ctx, cancel := context.WithCancel(stream.Context())
 	var sender sync.WaitGroup
 	sender.Go(func() {
@@ -109,7 +110,7 @@ func (s *callStream) gather(req *kvpb.Request, a answer) {
 	}
 	s.hold(a.size)
 	if s.answers = append(s.answers, a); len(s.answers) == 1 {
-		signal(s.wake)
+		s.filled.Raise()
 	}
 }
 
@@ -142,7 +143,7 @@ func (s *callStream) send(ctx context.Context) {
 	var taken []answer
 	for {
 		select {
-		case <-s.wake:
+		case <-s.filled:
 		case <-ctx.Done():
 			return
 		}
@@ -183,12 +184,4 @@ func cutResponses(answers []answer) (batch *kvpb.Responses, charge, held int64) 
 // chargeOf returns the most bytes that req and its response can take.
 func chargeOf(req *kvpb.Request) int64 {
 	return int64(callCharge + proto.Size(req) + backend.LargestResult(req))
-}
-
-// signal wakes the goroutine that waits on a channel with room for one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -91,7 +91,7 @@ func (c *call) attempt(ctx context.Context) (*kvpb.Response, error) {
 		return nil, err
 	}
 	if resp.GetForwarded() {
-		signal(members.forwarded)
+		members.forwarded.Raise()
 	}
 	err = backend.DecodeError(resp.GetError())
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/rpc"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -38,11 +39,11 @@ type members struct {
 	log       hclog.Logger
 	all       []*member // fixed before the first call
 	chosen    atomic.Pointer[member]
-	forwarded chan struct{} // signalled when a command went by way of a follower
+	forwarded wake.Signal // signalled when a command went by way of a follower
 }
 
 func newMembers(log hclog.Logger) *members {
-	return &members{log: log, forwarded: make(chan struct{}, 1)}
+	return &members{log: log, forwarded: wake.New()}
 }
 
 func (ms *members) add(m *member) {
@@ -110,12 +111,4 @@ func (ms *members) close() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// signal wakes the goroutine that waits on a channel with room for one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -35,7 +36,7 @@ type Session struct {
 
 	// lostLSN is the latest LSN at which the store says that a lease was lost.
 	lostLSN atomic.Uint64
-	audit   chan struct{} // signalled when lostLSN has been stored
+	audit   wake.Signal // signalled when lostLSN has been stored
 
 	mu     sync.Mutex
 	leases map[kv.Fence]*Lease // the live ones
@@ -59,7 +60,7 @@ func (c *Client) NewSession(ctx context.Context, name string, ttl time.Duration,
 	}
 	s := &Session{
 		client: c, ttl: ttl.Truncate(time.Millisecond),
-		audit: make(chan struct{}, 1), leases: make(map[kv.Fence]*Lease),
+		audit: wake.New(), leases: make(map[kv.Fence]*Lease),
 	}
 	sent, err := s.open(ctx, open)
 	for errors.Is(err, kv.ErrSessionEnded) {
@@ -124,7 +125,7 @@ func (s *Session) keepAlive(sent time.Time) {
 		}
 		sent = answer.sent
 		s.lostLSN.Store(only(answer.resp.GetSessions()).GetLeaseLostLsn())
-		signal(s.audit)
+		s.audit.Raise()
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rangestore/rangestore/internal/wake"
 )
 
 // conn is one end of a connection. Traffic is held at the end that reads it, so
@@ -19,14 +21,14 @@ type conn struct {
 
 	deadline atomic.Pointer[time.Time] // for reads
 	severed  atomic.Bool
-	poke     chan struct{} // tells a held Read that one of the above has changed
+	poke     wake.Signal // tells a held Read that one of the above has changed
 
 	reading sync.Mutex
 	backlog []byte // read from the socket while the route was held
 }
 
 func newConn(n *network, socket net.Conn, incoming func() route) *conn {
-	c := &conn{Conn: socket, network: n, incoming: sync.OnceValue(incoming), poke: make(chan struct{}, 1)}
+	c := &conn{Conn: socket, network: n, incoming: sync.OnceValue(incoming), poke: wake.New()}
 	c.deadline.Store(&time.Time{})
 	return c
 }
@@ -97,8 +99,5 @@ func (c *conn) sever() {
 }
 
 func (c *conn) wake() {
-	select {
-	case c.poke <- struct{}{}:
-	default:
-	}
+	c.poke.Raise()
 }

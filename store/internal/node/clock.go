@@ -21,7 +21,7 @@ func (s clockService) Deadlines(context.Context, *peerpb.DeadlinesRequest) (*pee
 // a leader. One that has restarted cannot know how long a session was silent
 // before, so restarting each leader in turn would keep a dead session alive.
 func (n *Node) compareClocks() {
-	for n.leaderMet.wait(n.ctx) && n.Ready(n.ctx) == nil {
+	for n.leaderMet.Wait(n.ctx) && n.Ready(n.ctx) == nil {
 		n.askPeers(n.ctx, func(ctx context.Context, id string) {
 			conn, err := n.links.conn(id)
 			if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/rpc"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/internal/consensus"
@@ -65,8 +66,8 @@ type Node struct {
 	liveness  liveness
 	followers followers
 	scans     *semaphore.Weighted
-	sweepDue  signal
-	leaderMet signal
+	sweepDue  wake.Signal
+	leaderMet wake.Signal
 	verifying sync.Mutex // held by the one verification that this member runs
 	door      door
 	removing  sync.Mutex // each removal is checked against those before it
@@ -85,9 +86,9 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: newSignal(), leaderMet: newSignal()}
+	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: wake.New(), leaderMet: wake.New()}
 	n.links.peers = cfg.Peers
-	n.commands.filled, n.queries.filled = newSignal(), newSignal()
+	n.commands.filled, n.queries.filled = wake.New(), wake.New()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
@@ -124,7 +125,7 @@ func Open(cfg Config) (*Node, error) {
 func (n *Node) applied(term uint64, outcome fsm.Outcome) {
 	n.liveness.note(term, outcome.Renewals, time.Now())
 	if outcome.Trimmed {
-		n.sweepDue.raise()
+		n.sweepDue.Raise()
 	}
 }
 
@@ -134,7 +135,7 @@ func (n *Node) installed() error {
 	defer view.Close()
 	renewals, err := view.Renewals()
 	n.liveness.reset(renewals, time.Now())
-	n.sweepDue.raise()
+	n.sweepDue.Raise()
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -27,7 +28,7 @@ const (
 
 // commandQueue holds the commands that wait for the next entry.
 type commandQueue struct {
-	filled signal
+	filled wake.Signal
 
 	mu     sync.Mutex
 	urgent []call
@@ -51,7 +52,7 @@ func (q *commandQueue) add(c call) error {
 	default:
 		return fmt.Errorf("%w: %d commands wait for the log", kv.ErrOverloaded, len(q.normal))
 	}
-	q.filled.raise()
+	q.filled.Raise()
 	return nil
 }
 
@@ -90,7 +91,7 @@ func (n *Node) enqueue(c call) error {
 // So a lone caller waits for nobody, and a crowd shares one sync.
 func (n *Node) propose() {
 	defer func() { n.commands.close(n.stopped()) }()
-	for n.commands.filled.wait(n.ctx) {
+	for n.commands.filled.Wait(n.ctx) {
 		for calls := n.commands.take(); len(calls) > 0 || n.owesFirstEntry(); calls = n.commands.take() {
 			if n.commit(calls) != nil && len(calls) == 0 {
 				break
@@ -132,12 +133,12 @@ func (n *Node) trackLeader() {
 		leader := n.group.Leader()
 		if leader == n.cfg.ID {
 			n.links.forwardTo("")
-			n.commands.filled.raise()
+			n.commands.filled.Raise()
 		} else {
 			n.links.forwardTo(leader)
 		}
 		if leader != known && leader != "" {
-			n.leaderMet.raise()
+			n.leaderMet.Raise()
 			name, _ := n.describe(leader)
 			n.cfg.Logger.Info("the cluster has a leader", "leader", name, "term", n.group.Term())
 		}

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
 func TestRenewalsPassAFullQueue(t *testing.T) {
-	q := commandQueue{filled: newSignal()}
+	q := commandQueue{filled: wake.New()}
 	put := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{
 		ThenOps: []*kvpb.Op{{Kind: kvpb.Op_KIND_PUT, Key: []byte("k"), Value: make([]byte, maxEntrySize/2)}},
 	}}}
@@ -31,7 +32,7 @@ func TestRenewalsPassAFullQueue(t *testing.T) {
 }
 
 func TestAnEntryBoundsWhatItsCommandsCanReturn(t *testing.T) {
-	q := commandQueue{filled: newSignal()}
+	q := commandQueue{filled: wake.New()}
 	scan := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{{Kind: kvpb.Op_KIND_SCAN, Span: new(kvpb.Span)}}}}}
 	for range 1000 {
 		if err := q.add(call{req: scan}); err != nil {

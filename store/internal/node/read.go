@@ -10,6 +10,7 @@ import (
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -32,7 +33,7 @@ const (
 
 // queryQueue holds the queries that wait for the next round.
 type queryQueue struct {
-	filled signal
+	filled wake.Signal
 
 	mu      sync.Mutex
 	waiting []call
@@ -51,7 +52,7 @@ func (q *queryQueue) add(c call) error {
 	}
 	q.open++
 	q.waiting = append(q.waiting, c)
-	q.filled.raise()
+	q.filled.Raise()
 	return nil
 }
 
@@ -74,7 +75,7 @@ func (q *queryQueue) answered(n int) {
 // quorum round and one view. Stale ones go apart, so as not to wait for a quorum.
 func (n *Node) answerQueries() {
 	defer func() { failAll(n.queries.take(n.stopped()), n.stopped()) }()
-	for n.queries.filled.wait(n.ctx) {
+	for n.queries.filled.Wait(n.ctx) {
 		var local, confirmed []call
 		for _, c := range n.queries.take(nil) {
 			read := c.req.GetRead()

@@ -71,7 +71,7 @@ func (n *Node) recountRanges() {
 
 // sweep runs on every member, and deletes the bytes that trims have let go.
 func (n *Node) sweep() {
-	for n.sweepDue.wait(n.ctx) {
+	for n.sweepDue.Wait(n.ctx) {
 		if err := n.machine.Sweep(n.ctx); err != nil && n.ctx.Err() == nil {
 			n.cfg.Logger.Error("cannot delete trimmed history", "error", err)
 		}
