@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -8,11 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/storetest"
@@ -48,6 +51,15 @@ func withOwnMounts(t *testing.T) bool {
 	return false
 }
 
+func smallDisk(t *testing.T) string {
+	mount := t.TempDir()
+	if err := syscall.Mount("none", mount, "tmpfs", 0, fmt.Sprint("size=", diskSize)); err != nil {
+		t.Skip(err)
+	}
+	t.Cleanup(func() { must(t, syscall.Unmount(mount, syscall.MNT_DETACH)) })
+	return mount
+}
+
 // smallDisks is a cluster of three, each on a file system of its own.
 type smallDisks struct {
 	*storetest.Cluster
@@ -55,20 +67,22 @@ type smallDisks struct {
 	log      smallLog
 	mounts   [3]string
 	problems [3]atomic.Pointer[error]
+	// host is locked to make the host hang when it hears of a problem.
+	host sync.RWMutex
 }
 
 func newSmallDisks(t *testing.T) *smallDisks {
 	d := &smallDisks{t: t}
 	for i := range d.mounts {
-		d.mounts[i] = t.TempDir()
-		if err := syscall.Mount("none", d.mounts[i], "tmpfs", 0, fmt.Sprint("size=", diskSize)); err != nil {
-			t.Skip(err)
-		}
-		t.Cleanup(func() { must(t, syscall.Unmount(d.mounts[i], syscall.MNT_DETACH)) })
+		d.mounts[i] = smallDisk(t)
 	}
 	d.Cluster = storetest.New(t, storetest.Options{Nodes: 3, Configure: func(i int, o *store.Options) {
 		d.log.configure(i, o)
-		o.Dir, o.OnProblem = filepath.Join(d.mounts[i], "node"), func(problem error) { d.problems[i].Store(&problem) }
+		o.Dir, o.OnProblem = filepath.Join(d.mounts[i], "node"), func(problem error) {
+			d.problems[i].Store(&problem)
+			d.host.RLock()
+			defer d.host.RUnlock()
+		}
 	}})
 	return d
 }
@@ -110,10 +124,14 @@ func TestFullDisksLoseNothingAndNeedNoRepair(t *testing.T) {
 	}
 
 	full := d.Leader()
+	d.host.Lock()
+	unhang := sync.OnceFunc(d.host.Unlock)
+	defer unhang()
 	d.fill(full, 0)
 	for range 20 {
 		must(t, write(patience))
 	}
+	unhang()
 	d.hears(full, syscall.ENOSPC)
 	status, err := d.Client().Status(within(t, patience))
 	must(t, err)
@@ -196,4 +214,29 @@ func TestADiskThatFillsDuringACatchUpNeedsNoRepair(t *testing.T) {
 	d.free(2)
 	d.WaitReady()
 	sameData(t, d.Cluster)
+}
+
+func TestAStageThatDoesNotFitGivesItsSpaceBack(t *testing.T) {
+	if !withOwnMounts(t) {
+		return
+	}
+	mount := smallDisk(t)
+	db, err := pebbledb.Open(pebbledb.Options{Dir: mount})
+	must(t, err)
+	defer func() { must(t, db.Close()) }()
+	value := make([]byte, 64<<10)
+	_, _ = rand.Read(value) // never fails
+	for range 4 {           // whether a commit is stalled at the end is a matter of timing
+		stage, err := db.NewStage()
+		for n := 0; err == nil; n++ {
+			err = stage.Set(fmt.Append(nil, n), value)
+		}
+		if !errors.Is(err, syscall.ENOSPC) {
+			t.Fatal(err)
+		}
+		must(t, stage.Close())
+		if used := diskUse(mount); used > diskSize/8 {
+			t.Fatalf("%d bytes are still in use", used)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -34,6 +35,9 @@ type Options struct {
 	ReadOnly, MustExist bool
 	// CacheSize and MemTableSize are in bytes. Zero takes Pebble's small defaults.
 	CacheSize, MemTableSize int64
+
+	// scratch databases are read only once, so their writes need not wait for compactions.
+	scratch bool
 }
 
 // DB is a Pebble database that counts its users.
@@ -41,6 +45,7 @@ type DB struct {
 	opts    Options
 	options *pebble.Options
 	pebble  *pebble.DB
+	fs      *patientFS
 	*faults
 
 	mu        sync.Mutex
@@ -56,9 +61,9 @@ func Open(opts Options) (*DB, error) {
 	}
 	db := &DB{opts: opts, faults: newFaults(opts.Logger), snapshots: map[*Snapshot]struct{}{}}
 	// Pebble's default file system watches the disk on a goroutine that a failed Open leaks.
-	fs := &patientFS{FS: vfs.Default, faults: db.faults}
+	db.fs = &patientFS{FS: vfs.Default, faults: db.faults}
 	db.options = &pebble.Options{
-		FS:               fs,
+		FS:               db.fs,
 		Comparer:         opts.Comparer,
 		DisableWAL:       !opts.WAL,
 		ReadOnly:         opts.ReadOnly,
@@ -76,6 +81,9 @@ func Open(opts Options) (*DB, error) {
 	}
 	db.options.TargetFileSizes[0] = 8 << 20
 	db.options.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	if opts.scratch {
+		db.options.L0StopWritesThreshold = math.MaxInt32
+	}
 	db.options.EnsureDefaults()
 
 	if err := checkSpaceToOpen(opts.Dir); err != nil && !opts.ReadOnly {
@@ -88,7 +96,7 @@ func Open(opts Options) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", opts.Dir, db.classifyOpen(err))
 	}
-	fs.opened.Store(true)
+	db.fs.opened.Store(true)
 	if !opts.ReadOnly {
 		if err := os.RemoveAll(db.stagingDir()); err != nil {
 			return nil, errors.Join(err, db.Close())

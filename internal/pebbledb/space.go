@@ -55,6 +55,9 @@ type patientFS struct {
 	faults *faults
 	// opened is set after Open, which has a caller to report to instead.
 	opened atomic.Bool
+	// discarding drops all writes to a database that is about to be deleted. A
+	// stalled commit would otherwise keep it open, and the disk full, for ever.
+	discarding atomic.Bool
 }
 
 // again reports whether a write to a file should be repeated after err.
@@ -89,10 +92,11 @@ type patientFile struct {
 }
 
 func (f patientFile) Write(p []byte) (written int, err error) {
-	for {
+	for !f.fs.discarding.Load() {
 		n, err := f.File.Write(p[written:])
 		if written += n; !f.fs.again(f.name, err) {
 			return written, err
 		}
 	}
+	return len(p), nil
 }

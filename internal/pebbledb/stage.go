@@ -46,7 +46,7 @@ func (db *DB) NewStage() (*Stage, error) {
 			return err
 		}
 		s.scratch, err = Open(Options{
-			Dir: filepath.Join(s.dir, "scratch"), Logger: db.opts.Logger, MemTableSize: stageMemTableSize,
+			Dir: filepath.Join(s.dir, "scratch"), Logger: db.opts.Logger, MemTableSize: stageMemTableSize, scratch: true,
 		})
 		if err != nil {
 			return errors.Join(err, os.RemoveAll(s.dir))
@@ -160,5 +160,6 @@ func (s *Stage) dropScratch() error {
 	}
 	s.scratch = nil
 	scratch.fail(kv.ErrClosed) // so that Close does not flush
+	scratch.fs.discarding.Store(true)
 	return errors.Join(scratch.Close(), os.RemoveAll(scratch.opts.Dir))
 }

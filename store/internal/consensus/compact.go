@@ -23,7 +23,7 @@ func (g *Group) keepLogShort() {
 	for g.sleep(compactInterval) {
 		// Anything but damage is a full disk, which has been logged and may pass.
 		if err := g.compact(); errors.Is(err, kv.ErrDamaged) {
-			g.fail(err)
+			g.fail(g.aboutLog(err))
 		}
 	}
 }

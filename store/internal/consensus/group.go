@@ -82,7 +82,7 @@ func Open(cfg Config) (*Group, error) {
 	g.health.current.Store(&condition{changed: make(chan struct{})})
 	var err error
 	if g.log, err = openLog(cfg.LogPath, cfg.Machine.Meta().RaftIndex, cfg.Machine.Meta().RaftTerm, g); err != nil {
-		return nil, fmt.Errorf("%s: %w", cfg.LogPath, err)
+		return nil, g.aboutLog(err)
 	}
 	logger := newQuietLogger(g.ctx, cfg.Logger)
 	g.transport = newTransport(g, logger)
@@ -93,8 +93,8 @@ func Open(cfg Config) (*Group, error) {
 		return err
 	})
 	if err != nil {
-		g.stop(err)
-		return nil, errors.Join(fmt.Errorf("%s: %w", cfg.LogPath, context.Cause(g.ctx)), g.transport.Close(), g.log.close())
+		g.stop(g.aboutLog(err)) // unless abort has given the real cause
+		return nil, errors.Join(g.Err(), g.transport.Close(), g.log.close())
 	}
 	g.started.Store(true)
 	g.raft.RegisterObserver(raft.NewObserver(g.leaderChanged, false, func(o *raft.Observation) bool {
@@ -106,6 +106,9 @@ func Open(cfg Config) (*Group, error) {
 	g.spawn(&g.tasks, g.keepReplayShort)
 	g.spawn(&g.tasks, g.stopWithMachine)
 	g.spawn(&g.tasks, g.watchLeader)
+	sound := g.health.current.Load()
+	g.spawn(&g.tasks, func() { g.reportProblems(sound) })
+	g.spawn(&g.tasks, g.measureRoom)
 	g.spawn(&g.tasks, g.watchHealth)
 	if voters := g.latestVoters(); len(voters) == 1 && voters[0] == cfg.ID {
 		g.transport.campaign()
@@ -161,23 +164,26 @@ func (g *Group) stopWithMachine() {
 	_ = g.transport.Close() // reports nothing
 }
 
+// fail stops the member before it says so, since the logger may share the disk.
 func (g *Group) fail(err error) {
-	if g.ctx.Err() == nil {
+	running := g.ctx.Err() == nil
+	if g.stop(err); running {
 		g.Logger.Error("this member has failed, and takes no further part", "error", err)
 	}
-	g.stop(err)
 }
 
 // abort fails the member from inside one of Raft's stores. Raft would panic on
 // the error, and it must not be told that all went well, so its goroutine ends
 // here instead. During Open the error goes back, and the panic is recovered.
 func (g *Group) abort(err error) error {
-	g.fail(err)
+	g.fail(g.aboutLog(err))
 	if g.started.Load() {
 		runtime.Goexit()
 	}
 	return err
 }
+
+func (g *Group) aboutLog(err error) error { return fmt.Errorf("%s: %w", g.LogPath, err) }
 
 // Close stops Raft and closes its log.
 func (g *Group) Close() error {

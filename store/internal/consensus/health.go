@@ -29,7 +29,7 @@ var errAside = errors.New("this member has stepped aside because of its disk")
 // A disk is short when it is nearly full or its background writes fail. The log
 // still takes entries, so that renewals, trims and deletions go on, but no new
 // data. A disk is stalled when a write hangs or waits for room. The member then
-// acknowledges nothing, and goes on by itself when the write does.
+// takes no commands, and goes on by itself when the write does.
 //
 // Raft sends heartbeats whatever the disk does, so such a leader would lead for
 // ever. It steps aside by falling silent, which needs no help from its main loop.
@@ -39,6 +39,7 @@ type health struct {
 
 	mu         sync.Mutex
 	asideUntil time.Time
+	shortage   error // as last measured
 }
 
 type condition struct {
@@ -105,6 +106,8 @@ func (g *Group) writeLog(write func() error) error {
 	}
 }
 
+// watchHealth touches no disk and calls nobody back, since either could hang
+// with the very disk that it watches. That is left to the next two.
 func (g *Group) watchHealth() {
 	for applied := g.Machine.Meta(); g.sleep(healthInterval); {
 		if meta := g.Machine.Meta(); meta != applied { // a long entry commits in parts
@@ -112,14 +115,15 @@ func (g *Group) watchHealth() {
 			g.health.applying.note(nil)
 		}
 		next := &condition{
-			short:   g.Machine.Shortage(),
 			stalled: cmp.Or(g.health.logging.stall("the Raft log"), g.health.applying.stall("the state")),
 			changed: make(chan struct{}),
 		}
+		g.health.mu.Lock()
+		next.short = g.health.shortage
+		g.health.mu.Unlock()
 		if last := g.health.current.Load(); (last.short == nil) != (next.short == nil) || (last.stalled == nil) != (next.stalled == nil) {
 			g.health.current.Store(next)
 			close(last.changed)
-			g.report(next.problem())
 		}
 		if next.stalled != nil || next.short != nil && g.IsLeader() && g.othersHaveRoom() {
 			g.health.mu.Lock()
@@ -129,14 +133,31 @@ func (g *Group) watchHealth() {
 	}
 }
 
-func (g *Group) report(problem error) {
-	if problem != nil {
-		g.Logger.Error("this member takes no new data until its disk recovers", "error", problem)
-	} else {
-		g.Logger.Info("the disk has recovered")
+func (g *Group) measureRoom() {
+	for more := true; more; more = g.sleep(healthInterval) {
+		shortage := g.Machine.Shortage()
+		g.health.mu.Lock()
+		g.health.shortage = shortage
+		g.health.mu.Unlock()
 	}
-	if g.OnProblem != nil {
-		g.OnProblem(problem)
+}
+
+func (g *Group) reportProblems(last *condition) {
+	for {
+		select {
+		case <-last.changed:
+		case <-g.ctx.Done():
+			return
+		}
+		last = g.health.current.Load()
+		if problem := last.problem(); problem != nil {
+			g.Logger.Error("this member takes no new data until its disk recovers", "error", problem)
+		} else {
+			g.Logger.Info("the disk has recovered")
+		}
+		if g.OnProblem != nil {
+			g.OnProblem(last.problem())
+		}
 	}
 }
 
@@ -180,7 +201,7 @@ func (ps *peers) byRoom(voters []string) (roomy, short int) {
 	defer ps.mu.Unlock()
 	for id, p := range ps.byID {
 		switch {
-		case !slices.Contains(voters, string(id)) || time.Since(p.heard) > electionTimeout:
+		case !slices.Contains(voters, string(id)) || !p.toldRoom || time.Since(p.heard) > electionTimeout:
 		case p.short:
 			short++
 		default:

@@ -31,8 +31,8 @@ type peer struct {
 	heard time.Time
 	// sought is when this leader first asked how long the peer has been silent.
 	sought time.Time
-	// short is what the peer last said of its disk.
-	short bool
+	// short is what the peer last said of its disk, if it has in this term.
+	short, toldRoom bool
 	// needs is the entry that the peer's next append will follow, or 0 if unknown.
 	needs uint64
 	// announcement is an empty append after the last entry that the peer took.
@@ -64,7 +64,7 @@ func (ps *peers) heardSince(id raft.ServerID, term uint64, since time.Time) (hea
 
 func (ps *peers) noteRoom(id raft.ServerID, term uint64, short bool) {
 	ps.update(id, term, func(p *peer) {
-		p.short = short
+		p.short, p.toldRoom = short, true
 		for _, other := range ps.byID {
 			short = short || other.short
 		}
