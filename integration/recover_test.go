@@ -31,6 +31,13 @@ func TestRecoverAfterEveryNodeIsKilled(t *testing.T) {
 		f.check(json.Unmarshal([]byte(f.run("status", "--json")), &status))
 		return status.BestSurvivor == survivor.Name
 	})
+	var lost struct {
+		ID string `json:"best_survivor_id"`
+	}
+	f.check(json.Unmarshal([]byte(f.run("status", "--json")), &lost))
+	if text := f.run("status"); !strings.Contains(text, "--recover "+lost.ID+":1") {
+		t.Fatalf("status does not say how to recover %s:\n%s", lost.ID, text)
+	}
 	f.run("backup", "--stale", filepath.Join(f.dir, "stale.backup"))
 	f.check(survivor.Kill())
 

@@ -21,7 +21,7 @@ func superseded(s survey) error {
 	for _, c := range slices.AppendSeq(slices.Clone(s.others), maps.Values(s.seeds)) {
 		if c.replaces(s.own.lineage) {
 			return fmt.Errorf("%w: the store was restored or recovered: %s at %s is on timeline %d, and this node on the older %d; "+
-				"empty this node's directory and start it again, and it joins as a new member",
+				"move this node's directory away, since it may hold writes that the new timeline lacks, and start it again to join as a new member",
 				kv.ErrWrongStore, c.Name, c.Addr, c.Timeline, s.own.Timeline)
 		}
 	}

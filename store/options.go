@@ -50,11 +50,10 @@ type Options struct {
 	// place, and a learner before it is dropped. A learner with a dead member's
 	// name does not wait. The leader's setting counts. The default is 5 minutes.
 	ReplaceAfter time.Duration
-	// Recover, if not 0, names a timeline that has lost its quorum for good. A node
-	// on that timeline does what [Recover] does before it starts. So it acts once,
-	// and may stay set. Give it to one survivor only. A node that was still empty
-	// when it was first given a timeline never leaves that one.
-	Recover uint64
+	// Recover, if set, names the survivor of a timeline that has lost its quorum
+	// for good. That node, while on that timeline, does what [Recover] does before
+	// it starts. Every other node ignores it, so all may have it, and keep it.
+	Recover Survivor
 	// Network makes the connections between nodes. The default is TCP.
 	Network Network
 
@@ -141,6 +140,8 @@ func (o Options) validate() error {
 		return fmt.Errorf("expect is negative: %d", o.Expect)
 	case o.ReplaceAfter < 0:
 		return fmt.Errorf("the time to replace a member after is negative: %v", o.ReplaceAfter)
+	case o.Recover != Survivor{} && !o.Recover.valid():
+		return notASurvivor(o.Recover.String())
 	case o.History < 0:
 		return fmt.Errorf("history is negative: %v", o.History)
 	case o.HistorySize < 0:

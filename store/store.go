@@ -98,8 +98,8 @@ func (s *Store) openParts(opts Options) (err error) {
 			return fmt.Errorf("open the peer port: %w", err)
 		}
 	}
-	if err = s.dir.Create(); err == nil {
-		err = s.recoverAtStart(opts, recovering)
+	if err = s.dir.Create(); err == nil && recovering {
+		err = s.recoverAtStart(opts.Dir)
 	}
 	if err != nil {
 		if listener != nil {

@@ -184,14 +184,14 @@ func (s *Store) recoveryDue(opts Options) (bool, error) {
 	switch {
 	case s.dir.Restoring():
 		return false, fmt.Errorf("%w: a restore into directory %s was interrupted; run it again", kv.ErrDamaged, opts.Dir)
-	case unfinished || opts.Recover == 0:
+	case unfinished || opts.Recover == Survivor{}:
 		return unfinished, nil
-	case timeline == 0 || opts.Recover == s.dir.Spared():
-		s.log.Warn("not recovering: the node was empty when it was first told to", "leave", opts.Recover)
-	case opts.Recover > timeline:
-		return false, invalid(fmt.Errorf("the node cannot leave timeline %d, since directory %s is on timeline %d", opts.Recover, opts.Dir, timeline))
-	case opts.Recover < timeline:
-		s.log.Info("not recovering: the node is on a later timeline", "leave", opts.Recover, "timeline", timeline)
+	case opts.Recover.ID != s.ID():
+		s.log.Info("not recovering: the survivor is another node", "survivor", opts.Recover.ID, "id", s.ID())
+	case opts.Recover.Timeline > timeline:
+		return false, invalid(fmt.Errorf("the node cannot leave timeline %d, since directory %s is on timeline %d", opts.Recover.Timeline, opts.Dir, timeline))
+	case opts.Recover.Timeline < timeline:
+		s.log.Info("not recovering: the node is on a later timeline", "leave", opts.Recover.Timeline, "timeline", timeline)
 	default:
 		return true, nil
 	}
@@ -199,16 +199,10 @@ func (s *Store) recoveryDue(opts Options) (bool, error) {
 }
 
 // recoverAtStart carries out what recoveryDue has found.
-func (s *Store) recoverAtStart(opts Options, due bool) error {
-	if !due {
-		if opts.Recover != 0 && s.StoreID() == "" {
-			return s.dir.Spare(opts.Recover)
-		}
-		return nil
-	}
-	made, err := recoverNode(context.Background(), s.dir, opts.Dir, TimelineOptions{Logger: s.log})
+func (s *Store) recoverAtStart(path string) error {
+	made, err := recoverNode(context.Background(), s.dir, path, TimelineOptions{Logger: s.log})
 	if err == nil {
-		s.log.Warn("recovered on a new timeline; writes that only other members held are lost, and those members must be emptied",
+		s.log.Warn("recovered on a new timeline, without the writes that only other members held; move their directories away",
 			"timeline", made.Timeline, "old_timeline", made.OldTimeline, "kept_through_lsn", made.OldLSN, "replayed", made.Replayed)
 	}
 	return err

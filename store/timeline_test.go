@@ -152,12 +152,7 @@ func TestOldMembersYieldToARestoredNode(t *testing.T) {
 	wantValue(t, c.Store(extra).Client(), "k", "kept")
 
 	for i := 1; i < 3; i++ {
-		select {
-		case <-c.Store(i).Done():
-		case <-time.After(patience):
-			t.Fatalf("node %d goes on in the old timeline", i)
-		}
-		wantKind(t, c.Store(i).Err(), kv.ErrWrongStore, "empty this node's directory")
+		wantStopped(t, c.Store(i), kv.ErrWrongStore, "move this node's directory away")
 		c.Wipe(i)
 	}
 	c.Start(1)
@@ -226,14 +221,11 @@ func strand(t *testing.T, c *storetest.Cluster, key string) (survivor int) {
 
 func TestRecoverKeepsAllThatTheLogHolds(t *testing.T) {
 	t.Parallel()
-	survivor := -1
-	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(i int, o *store.Options) {
-		if i == survivor {
-			o.Recover = 1
-		}
-	}})
+	var option store.Survivor
+	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Recover = option }})
 	put(t, c.Client(), "committed", "v")
-	survivor = strand(t, c, "uncommitted")
+	survivor := strand(t, c, "uncommitted")
+	option = store.Survivor{ID: c.Store(survivor).ID(), Timeline: 1}
 	eventually(t, func() error {
 		status, err := c.Store(survivor).Client().Status(within(t, patience))
 		if status.BestSurvivor != c.Store(survivor).ID() {
@@ -299,17 +291,33 @@ func testInterruptedRecovery(t *testing.T, survivor string) {
 	}
 }
 
-func TestRecoverOptionSparesANodeThatWasEmpty(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	for range 2 {
-		s := open(t, store.Options{Dir: dir, Recover: 1})
-		put(t, s.Client(), "k", "v")
-		if got := timelineOf(t, s); got != 1 {
-			t.Fatalf("a forgotten option took a new store to timeline %d", got)
-		}
-		must(t, s.Close())
+func wantStopped(t *testing.T, s *store.Store, kind error, naming string) {
+	t.Helper()
+	select {
+	case <-s.Done():
+	case <-time.After(patience):
+		t.Fatalf("node %s goes on in the old timeline", s.ID())
 	}
-	_, err := store.Open(store.Options{Dir: dir, Recover: 2})
+	wantKind(t, s.Err(), kind, naming)
+}
+
+func TestALateNodeIgnoresTheRecoverOption(t *testing.T) {
+	t.Parallel()
+	var option store.Survivor
+	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Recover = option }})
+	id := c.Store(0).ID()
+	for i := range 3 {
+		c.Stop(i)
+	}
+	_, err := store.Open(store.Options{Dir: c.Dir(0), Recover: store.Survivor{ID: id, Timeline: 2}})
 	wantKind(t, err, kv.ErrInvalid, "is on timeline 1")
+	_, err = store.Open(store.Options{Dir: c.Dir(0), Recover: store.Survivor{Timeline: 1}})
+	wantKind(t, err, kv.ErrInvalid, "not NODE-ID:TIMELINE")
+
+	must(t, option.UnmarshalText([]byte(id+":1")))
+	c.Start(0)
+	put(t, c.Store(0).Client(), "k", "acknowledged")
+	c.Start(2)
+	wantStopped(t, c.Store(2), kv.ErrWrongStore, "move this node's directory away")
+	wantValue(t, c.Store(0).Client(), "k", "acknowledged")
 }

@@ -38,7 +38,7 @@ func (a *app) reportTimeline(dir string, t store.NewTimeline, lost string) error
 		a.notef("kept timeline %d through lsn %d, as of %s", t.OldTimeline, t.OldLSN, t.OldTime.UTC().Format(time.RFC3339))
 	}
 	a.notef("%s; every session has ended, with its keys and leases", lost)
-	a.notef("start this node first, and then the others with empty directories")
+	a.notef("start this node first, and then the others, with their old directories moved away")
 	return err
 }
 

@@ -10,20 +10,20 @@ import (
 )
 
 type serveCmd struct {
-	Dir          string        `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
-	Name         string        `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
-	ClientAddr   string        `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
-	HTTPAddr     string        `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
-	PeerAddr     string        `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
-	Advertise    string        `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
-	Join         []string      `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
-	Expect       int           `placeholder:"N" help:"The number of voters, the same on every node at every start."`
-	ReplaceAfter time.Duration `default:"5m" help:"How long a voter must be dead before a learner takes its place."`
-	Recover      uint64        `placeholder:"TIMELINE" help:"Recover first, if the node is still on this timeline. For one survivor of a lost quorum; it acts once."`
-	History      time.Duration `default:"1h" help:"How long history is kept."`
-	HistorySize  byteSize      `default:"1GiB" help:"The budget for history, which overrides --history."`
-	RaftLogSize  byteSize      `default:"256MiB" help:"How much Raft log is kept for lagging members."`
-	LogLevel     string        `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
+	Dir          string         `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
+	Name         string         `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
+	ClientAddr   string         `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
+	HTTPAddr     string         `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
+	PeerAddr     string         `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
+	Advertise    string         `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
+	Join         []string       `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
+	Expect       int            `placeholder:"N" help:"The number of voters, the same on every node at every start."`
+	ReplaceAfter time.Duration  `default:"5m" help:"How long a voter must be dead before a learner takes its place."`
+	Recover      store.Survivor `placeholder:"NODE-ID:TIMELINE" help:"After a lost quorum, the value that status prints. That node recovers, once; the others ignore it."`
+	History      time.Duration  `default:"1h" help:"How long history is kept."`
+	HistorySize  byteSize       `default:"1GiB" help:"The budget for history, which overrides --history."`
+	RaftLogSize  byteSize       `default:"256MiB" help:"How much Raft log is kept for lagging members."`
+	LogLevel     string         `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
 
 	Security securityFlags `embed:""`
 }

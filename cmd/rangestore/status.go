@@ -7,6 +7,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/jsonform"
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
 )
 
@@ -42,8 +43,9 @@ func (*statusCmd) Run(ctx context.Context, a *app) error {
 			return err
 		}
 		best := status.Members[slices.IndexFunc(status.Members, func(m kv.Member) bool { return m.ID == status.BestSurvivor })]
-		_, err = fmt.Fprintf(a.stdout, "no quorum; the best survivor of those that answer is %s (%s), whose log ends at term %d, index %d\n",
-			shown(best.Name), shown(best.ID), best.LogTerm, best.LogIndex)
+		_, err = fmt.Fprintf(a.stdout, "no quorum; the best survivor of those that answer is %s (%s), whose log ends at term %d, index %d\n"+
+			"if the others are gone for good, restart it with --recover %s\n",
+			shown(best.Name), shown(best.ID), best.LogTerm, best.LogIndex, shown(store.Survivor{ID: best.ID, Timeline: status.Timeline}.String()))
 		return err
 	})
 }

@@ -1,6 +1,8 @@
 package nodedir
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +12,20 @@ import (
 
 // formatVersion covers the identity file and the layout of the directory.
 const formatVersion = 1
+
+const nodeIDSize = 8
+
+func newNodeID() string {
+	var id [nodeIDSize]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// IsNodeID reports whether s has the form of a node's id.
+func IsNodeID(s string) bool {
+	id, err := hex.DecodeString(s)
+	return err == nil && len(id) == nodeIDSize && hex.EncodeToString(id) == s
+}
 
 type identity struct {
 	Node     string          `json:"node"`
@@ -21,7 +37,6 @@ type identity struct {
 	// See timeline.go.
 	Restoring bool      `json:"restoring,omitempty"`
 	Recovery  *recovery `json:"recovery,omitempty"`
-	Spared    uint64    `json:"spared,omitempty"`
 }
 
 type peer struct {

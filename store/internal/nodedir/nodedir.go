@@ -7,8 +7,6 @@
 package nodedir
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,9 +48,7 @@ type Dir struct {
 // empty or absent the node gets a new id, which [Dir.Create] makes durable.
 func Open(path string) (*Dir, error) {
 	d := &Dir{path: path}
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // never fails
-	d.current.Store(&identity{Node: hex.EncodeToString(id[:])})
+	d.current.Store(&identity{Node: newNodeID()})
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	}

@@ -101,16 +101,3 @@ func (d *Dir) BeginTimeline(store string, timeline uint64) error {
 	}
 	return d.save(&identity{Node: d.NodeID(), Store: store, Timeline: timeline, Founders: []string{d.NodeID()}})
 }
-
-// Spare notes that the node was told to leave a timeline while it was still
-// empty, and so cannot be the survivor that was meant.
-func (d *Dir) Spare(timeline uint64) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	next := *d.current.Load()
-	next.Spared = timeline
-	return d.save(&next)
-}
-
-// Spared returns the timeline last given to Spare, or 0.
-func (d *Dir) Spared() uint64 { return d.current.Load().Spared }
