@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"sync"
@@ -17,6 +16,9 @@ const (
 	// maxRunning bounds each method by itself, so that a flood of one leaves room
 	// for the others. A connection needs two Calls streams.
 	maxRunning = 2 * maxConnections
+	// maxStreams bounds the RPCs of one connection, and further ones wait in the
+	// client. It has room for all of a member's followers and scans.
+	maxStreams = 8192
 )
 
 // LimitConnections returns a listener that closes a connection at once while it
@@ -65,20 +67,11 @@ type methodLimit struct {
 	running map[string]int
 }
 
-func limitMethods(limit int) []grpc.ServerOption {
+func limitMethods(limit int) grpc.ServerOption {
 	m := &methodLimit{limit: limit, running: map[string]int{}}
-	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
-			err = m.run(info.FullMethod, func() (err error) {
-				resp, err = handle(ctx, req)
-				return err
-			})
-			return resp, err
-		}),
-		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return m.run(info.FullMethod, func() error { return handle(server, stream) })
-		}),
-	}
+	return grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+		return m.run(info.FullMethod, func() error { return handle(server, stream) })
+	})
 }
 
 func (m *methodLimit) run(method string, handle func() error) error {

@@ -25,7 +25,7 @@ func Register(s *grpc.Server, b backend.Backend, storeID func() string) {
 
 // RegisterByCaller is [Register] with a backend that depends on who calls.
 func RegisterByCaller(s *grpc.Server, backendOf func(context.Context) backend.Backend, storeID func() string) {
-	kvpb.RegisterStoreServer(s, &service{backendOf: backendOf, storeID: storeID})
+	kvpb.RegisterStoreServer(AsStreams(s), &service{backendOf: backendOf, storeID: storeID})
 }
 
 type service struct {

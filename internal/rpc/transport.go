@@ -47,7 +47,9 @@ const (
 // ServerOptions returns the options of a server that is passed to [Register].
 // With them, Stop waits for the server's handlers.
 func ServerOptions() []grpc.ServerOption {
-	return append(limitMethods(maxRunning),
+	return []grpc.ServerOption{
+		limitMethods(maxRunning),
+		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxRecvMsgSize(maxRequestMessage),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.StaticStreamWindowSize(requestWindow),
@@ -56,7 +58,7 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.WaitForHandlers(true),
 		grpc.ForceServerCodecV2(newCodec()),
-	)
+	}
 }
 
 func dialOptions(dial func(context.Context) (net.Conn, error)) []grpc.DialOption {

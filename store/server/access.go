@@ -15,6 +15,7 @@ import (
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
 // revokedGrace is how long the stream of a revoked token stays open. It is given
@@ -22,13 +23,13 @@ import (
 const revokedGrace = time.Second
 
 // securityOptions encrypts the port, and puts every service but health behind a
-// token, including any that is registered later.
+// token. A service with unary methods must be registered through [rpc.AsStreams].
 func (s *Server) securityOptions() (options []grpc.ServerOption) {
 	if s.opts.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.opts.TLS)))
 	}
 	if s.checker != nil {
-		options = append(options, grpc.ChainUnaryInterceptor(s.admitCall), grpc.ChainStreamInterceptor(s.admitStream))
+		options = append(options, grpc.ChainStreamInterceptor(s.admitStream))
 	}
 	return options
 }
@@ -65,19 +66,9 @@ func (s *Server) admit(ctx context.Context) (*access.Caller, error) {
 
 func refusal(err error) error { return backend.ToStatus(backend.EncodeError(err)) }
 
-func (s *Server) admitCall(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if isOpen(info.FullMethod) {
-		return handle(ctx, req)
-	}
-	caller, err := s.admit(ctx)
-	if err != nil {
-		return nil, refusal(err)
-	}
-	return handle(context.WithValue(ctx, callerKey{}, caller), req)
-}
-
-// admitStream runs the handler apart, because only returning from here can end a
-// stream whose handler is waiting to receive, or for its reader.
+// admitStream checks the token before any of the request is read. It runs the
+// handler apart, because only returning from here can end a stream whose handler
+// is waiting to receive, or for its reader.
 func (s *Server) admitStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	if isOpen(info.FullMethod) {
 		return handle(service, stream)
@@ -100,8 +91,17 @@ func (s *Server) admitStream(service any, stream grpc.ServerStream, info *grpc.S
 	case err := <-result:
 		return err
 	case <-time.After(revokedGrace):
-		return refusal(access.ErrRevoked)
+		return refusal(cutOff(info.FullMethod))
 	}
+}
+
+// cutOff is how a call ends that outlasts its token. A denial says that nothing
+// was changed, which is not known of these two.
+func cutOff(method string) error {
+	if method == kvpb.Store_Call_FullMethodName || method == kvpb.Store_RemoveMember_FullMethodName {
+		return fmt.Errorf("%w: the token was revoked during the call", kv.ErrOutcomeUnknown)
+	}
+	return access.ErrRevoked
 }
 
 type admittedStream struct {

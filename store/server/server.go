@@ -42,7 +42,7 @@ type Server struct {
 	grpc    *grpc.Server
 	health  *health
 	stop    context.CancelFunc
-	// handlers are those of streams that need a token, which gRPC does not wait for.
+	// handlers are those of calls that need a token, which gRPC does not wait for.
 	handlers sync.WaitGroup
 }
 
@@ -58,7 +58,7 @@ func New(s *store.Store, opts Options) *Server {
 	}
 	srv.grpc = grpc.NewServer(append(rpc.ServerOptions(), srv.securityOptions()...)...)
 	rpc.RegisterByCaller(srv.grpc, srv.backendOf, s.StoreID)
-	grpc_health_v1.RegisterHealthServer(srv.grpc, srv.health)
+	grpc_health_v1.RegisterHealthServer(rpc.AsStreams(srv.grpc), srv.health)
 	reflection.Register(srv.grpc)
 	return srv
 }
