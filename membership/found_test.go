@@ -197,6 +197,7 @@ func TestMisplaced(t *testing.T) {
 		{"a stranger on one address", surveyed(1, own, x), 2, false},
 		{"a peer among strangers", surveyed(0, own, peer, x, y, node("z", "theirs", "")), 2, false},
 		{"most are of another store", surveyed(0, own, x, y), 2, true},
+		{"a peer at a saved address", survey{own: own, seeds: map[string]card{"x": x}, others: []card{peer}}, 2, false},
 		{"never had a peer", surveyed(1, own, x), 0, true},
 		{"new nodes are no strangers", surveyed(0, own, node("n", "", "")), 0, false},
 	} {

@@ -17,8 +17,9 @@ func (a *Agent) rejoin(s survey) error {
 	if err := a.checkRemoved(s); err != nil {
 		return err
 	}
-	// Only a node that has not yet worked since it started can be misplaced.
-	if a.isPlaced() && (a.cfg.Group.IsLeader() || len(a.gossip.alive()) > 0) {
+	// Only a node that has neither led nor met a peer since it started can be
+	// misplaced. A survey leaves out the peers that gossip has alive.
+	if len(a.gossip.alive()) > 0 || a.isPlaced() && a.cfg.Group.IsLeader() {
 		a.settled = true
 	}
 	if !a.settled {
@@ -39,17 +40,16 @@ func (a *Agent) rejoin(s survey) error {
 	return nil
 }
 
-// misplaced returns an error if a member's join addresses show that its
-// directory is of another cluster: none leads to a peer, and most lead to one
-// other store. A stranger on one lost address is not enough to keep a member from
+// misplaced returns an error if a member's survey shows that its directory is of
+// another cluster: no peer answers, and most join addresses lead to one other
+// store. A stranger on one lost address is not enough to keep a member from
 // starting, unless the member has never had a peer for that address to stand for.
 func misplaced(s survey, knownPeers int) error {
-	seeds := slices.DeleteFunc(slices.Collect(maps.Values(s.seeds)), func(c card) bool { return c.ID == s.own.ID || s.own.replaces(c.lineage) })
-	stores := countStores(seeds)
-	if stores[s.own.lineage] > 0 {
+	if len(s.members(s.own.lineage)) > 0 {
 		return nil
 	}
-	for other, n := range stores {
+	seeds := slices.DeleteFunc(slices.Collect(maps.Values(s.seeds)), func(c card) bool { return c.ID == s.own.ID || s.own.replaces(c.lineage) })
+	for other, n := range countStores(seeds) {
 		if knownPeers == 0 || 2*n > len(s.seeds)+len(s.silent) {
 			return fmt.Errorf("%w: this node's directory belongs to %s, but its join addresses lead to another cluster, %s",
 				kv.ErrWrongStore, s.own.lineage, other)

@@ -205,7 +205,9 @@ func TestDirectoryOfAnotherClusterIsRefused(t *testing.T) {
 	for _, size := range []int{1, 3} {
 		theirs := storetest.New(t, storetest.Options{Nodes: size})
 		put(t, theirs.Client(), "k", "theirs")
-		theirs.Stop(0)
+		for i := range size {
+			theirs.Stop(i)
+		}
 		s := open(t, store.Options{Dir: theirs.Dir(0), Peer: anyPort, Join: join, Expect: 2})
 		err := s.Ready(within(t, patience))
 		if !errors.Is(err, kv.ErrWrongStore) || !strings.Contains(err.Error(), ours.Store(0).StoreID()) {
@@ -216,7 +218,9 @@ func TestDirectoryOfAnotherClusterIsRefused(t *testing.T) {
 			t.Errorf("Err: %v", s.Err())
 		}
 		must(t, s.Close())
-		theirs.Start(0)
+		for i := range size {
+			theirs.Start(i)
+		}
 		wantValue(t, theirs.Store(0).Client(), "k", "theirs")
 	}
 	wantOneCluster(t, ours, 2)
@@ -246,4 +250,21 @@ func TestAStrangerStopsNoMember(t *testing.T) {
 	wantValue(t, c.Store(0).Client(), "k", "v")
 	wantRoles(t, c.Store(0), 3, 0)
 	wantRoles(t, c.Store(2), 1, 0)
+}
+
+func TestAMemberRestartsThoughItsOnlySeedFoundedAnew(t *testing.T) {
+	t.Parallel()
+	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(i int, o *store.Options) {
+		if o.Join = o.Join[:1]; i == 0 {
+			o.Join, o.Expect = nil, 0
+		}
+	}})
+	put(t, c.Client(), "k", "v")
+	wantRoles(t, c.Store(1), 3, 0)
+	wantRoles(t, c.Store(2), 3, 0)
+	c.Wipe(0)
+	c.Start(0)
+	c.Restart(1)
+	c.WaitReady()
+	wantValue(t, c.Store(1).Client(), "k", "v")
 }
