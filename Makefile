@@ -25,9 +25,10 @@ build:
 test:
 	go test -count=1 ./...
 
-# The race detector is the one thing that needs a C compiler.
+# The race detector is the one thing that needs a C compiler. Packages take
+# turns, since leases lapse in a process that is starved of CPU.
 race:
-	CGO_ENABLED=1 go test -race -count=1 -timeout 15m ./...
+	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 15m ./...
 
 demo: build
 	@go run ./integration/demo -rangestore bin/rangestore
