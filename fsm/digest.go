@@ -15,8 +15,12 @@ import (
 
 // Digests hashes what the view holds on disk, part by part. It takes the walk of
 // a transfer, so members at one Raft index agree however far each has swept and
-// however it caught up. A part with nothing in it has no digest.
+// however it caught up. A part with nothing in it has no digest. The walk may be
+// served from the cache, so the files are checked first.
 func (v *View) Digests(ctx context.Context) ([]*peerpb.Digest, error) {
+	if err := v.snapshot.CheckFiles(ctx); err != nil {
+		return nil, err
+	}
 	d := digester{ranges: v.ranges, sums: map[part]hash.Hash{}}
 	err := v.read(func(r *reader) {
 		for key, value := range r.entries(spaceSpan(spaceMeta)) {
