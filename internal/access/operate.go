@@ -14,9 +14,22 @@ func (p *Principal) operates() error {
 	return p.Beyond("an operation on the whole store")
 }
 
+// operatesNow is the rule of an operation that the leader runs without knowing
+// who asked. This member may not have heard of a revocation, so it asks a quorum.
+func (c *Caller) operatesNow(ctx context.Context) error {
+	if err := c.principal.operates(); err != nil || c.principal.Id == Root {
+		return err
+	}
+	if err := c.node.Confirm(ctx); err != nil {
+		return err
+	}
+	_, err := c.node.Tokens().Principal(c.principal.Id)
+	return err
+}
+
 // RemoveMember implements [backend.Backend].
 func (c *Caller) RemoveMember(ctx context.Context, req *kvpb.RemoveMemberRequest) (*kvpb.RemoveMemberResponse, error) {
-	if err := c.principal.operates(); err != nil {
+	if err := c.operatesNow(ctx); err != nil {
 		return nil, err
 	}
 	return c.node.RemoveMember(ctx, req)
@@ -32,7 +45,7 @@ func (c *Caller) Backup(ctx context.Context, req *kvpb.BackupRequest, send func(
 
 // Verify implements [backend.Backend].
 func (c *Caller) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
-	if err := c.principal.operates(); err != nil {
+	if err := c.operatesNow(ctx); err != nil {
 		return nil, err
 	}
 	return c.node.Verify(ctx, req)
