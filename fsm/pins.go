@@ -17,6 +17,10 @@ const (
 	maxPins = 4
 )
 
+// markerWait is how long a member may take to reach a marker. One with a full
+// disk still answers, but applies nothing.
+const markerWait = 5 * time.Second
+
 // pins is soft state. A marker that is replayed, or whose leader has gone, only
 // keeps old data on disk for a while.
 type pins struct {
@@ -71,8 +75,11 @@ func (p *pins) dropAllBut(newest int) {
 
 // Pinned returns, once, the state as it was just before the entry with a marker.
 // Index is the entry that was applied last before that one. Pinned waits for the
-// machine to pass it.
+// machine to pass it, and fails with [kv.ErrUnavailable] if that takes too long.
 func (m *Machine) Pinned(ctx context.Context, marker, index uint64) (*View, error) {
+	behind := fmt.Errorf("%w: the member did not apply the log up to the marker within %v", kv.ErrUnavailable, markerWait)
+	ctx, cancel := context.WithTimeoutCause(ctx, markerWait, behind)
+	defer cancel()
 	if err := m.WaitForIndex(ctx, index+1); err != nil {
 		return nil, err
 	}
