@@ -44,8 +44,12 @@ type card struct {
 	profile
 	lineage
 	// Circle is a digest of the node's own id and those behind its join
-	// addresses. It is empty unless all of them answered its last survey.
+	// addresses. It is empty unless all of them answered its last survey; see
+	// also shownCircle.
 	Circle string `json:"circle"`
+	// Joining, in a call, says that the address called is one of the caller's join
+	// addresses, and not merely where a peer used to be.
+	Joining bool `json:"joining,omitempty"`
 	// CallerGone, in an answer, tells a node of the same store that it was removed.
 	CallerGone bool `json:"caller_gone,omitempty"`
 }
@@ -71,7 +75,7 @@ type desk struct {
 
 	mu       sync.Mutex
 	circle   string
-	visitors map[string]visit // who called while this node had no store, by id
+	visitors map[string]visit // who called to join while this node had no store, by id
 }
 
 type visit struct {
@@ -98,15 +102,17 @@ func (d *desk) publish(circle string) {
 	d.circle = circle
 }
 
-// call returns the card of the node at addr.
-func (d *desk) call(ctx context.Context, addr string) (card, error) {
+// call returns the card of the node at addr, which is a join address if joining is set.
+func (d *desk) call(ctx context.Context, addr string, joining bool) (card, error) {
 	conn, err := d.cfg.Network.DialSurvey(ctx, addr)
 	if err != nil {
 		return card{}, err
 	}
 	conn = bind(ctx, conn)
 	defer func() { _ = conn.Close() }()
-	if err := json.NewEncoder(conn).Encode(d.own()); err != nil {
+	own := d.own()
+	own.Joining = joining
+	if err := json.NewEncoder(conn).Encode(own); err != nil {
 		return card{}, err
 	}
 	return readCard(conn)
@@ -125,7 +131,9 @@ func (d *desk) answer(conn net.Conn) {
 	switch {
 	case caller.ID == own.ID:
 	case !own.hasStore():
-		d.noteVisitor(caller)
+		if caller.Joining {
+			d.noteVisitor(caller)
+		}
 	case caller.lineage != own.lineage:
 	case d.cfg.Group.Gone(caller.ID):
 		own.CallerGone = true
@@ -152,7 +160,8 @@ func (d *desk) announce() {
 	d.news.Raise()
 }
 
-// recentVisitors returns the cards of the nodes that called lately.
+// recentVisitors returns the cards of the nodes that lately called this one at
+// one of their join addresses.
 func (d *desk) recentVisitors() []card {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,8 +12,11 @@ import (
 
 const (
 	firstTimeline = 1
-	// guestPatience is how long a node listens for an existing cluster before it
-	// founds one with guests. Members survey at least once in that time.
+	// founderPatience is how long a node listens for an existing cluster before it
+	// founds one. Members that are at no join address call twice in that time.
+	founderPatience = 5 * watchInterval / 2
+	// guestPatience takes its place when the founders include guests. It also
+	// outlasts a member's survey that waits for a silent address.
 	guestPatience = memberInterval + surveyTimeout
 	// adoptionPatience is the most that a founder delays its first election.
 	adoptionPatience = 300 * time.Millisecond
@@ -39,23 +42,31 @@ type course struct {
 // A circle smaller than Expect is filled up with guests: visitors whose join
 // addresses lead to exactly that circle. Only then does a visitor's word count,
 // so a stranger that calls cannot draw a complete circle into its own store.
+//
+// Any other visitor that has a store only keeps the circle from founding. It may
+// be the cluster that these addresses once led to, or a stranger, and no node here
+// can tell which.
 func chooseCourse(s survey, visitors []card, age time.Duration) course {
 	if stores := countStores(slices.Collect(maps.Values(s.seeds))); len(stores) > 0 {
 		return chooseStore(stores, len(s.seeds)+len(s.silent))
 	}
-	if len(s.silent) > 0 {
-		return course{wait: s.silent[0]}
-	}
 	expect, circle := s.own.Expect, s.circle()
-	if expect == 0 {
-		return waiting("no join address leads to a cluster, and founding one needs an expected number of voters")
-	}
 	var guests []card
-	if len(circle) < expect {
+	if circle != nil && len(circle) < expect {
 		guests = guestsOf(circle, visitors)
 	}
 	if stores := countStores(guests); len(stores) > 0 {
 		return chooseStore(stores, len(guests))
+	}
+	switch i := slices.IndexFunc(visitors, card.hasStore); {
+	case i >= 0:
+		return waiting("%s, a member of %s, has this node among its join addresses; "+
+			"add %s to this node's to join that store, or stop its members to found a new one",
+			visitors[i].Name, visitors[i].lineage, visitors[i].Addr)
+	case len(s.silent) > 0:
+		return course{wait: s.silent[0]}
+	case expect == 0:
+		return waiting("no join address leads to a cluster, and founding one needs an expected number of voters")
 	}
 
 	var founders []card
@@ -78,10 +89,19 @@ func chooseCourse(s survey, visitors []card, age time.Duration) course {
 		return waiting("%s is the one to found the cluster, with %d voters", founders[0].Name, expect)
 	case len(founders) < expect:
 		return waiting("only %d of the %d expected nodes are there", len(founders), expect)
-	case len(circle) < expect && age < guestPatience:
+	case age < founderPatience, len(circle) < expect && age < guestPatience:
 		return waiting("listening for members of an existing cluster")
 	}
 	return course{founders: founders[:expect]}
+}
+
+// shownCircle returns the Circle of a node's next card. One that a member of some
+// store is calling agrees to no founding, since the founder may not be called.
+func shownCircle(s survey, visitors []card) string {
+	if !s.own.hasStore() && slices.ContainsFunc(visitors, card.hasStore) {
+		return ""
+	}
+	return digest(s.circle())
 }
 
 func waiting(format string, args ...any) course { return course{wait: fmt.Errorf(format, args...)} }

@@ -3,6 +3,7 @@ package membership
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -47,11 +48,8 @@ func (s *sim) step(t *testing.T, n *simNode, loss float64) {
 		n.survey.seeds[callee.card.ID] = callee.card
 		callee.visitors[n.card.ID] = n.card
 	default:
+		visitors := slices.Collect(maps.Values(n.visitors))
 		if !n.card.hasStore() {
-			var visitors []card
-			for _, c := range n.visitors {
-				visitors = append(visitors, c)
-			}
 			c := chooseCourse(n.survey, visitors, time.Hour)
 			n.card.lineage = c.adopt
 			if c.founders != nil {
@@ -62,7 +60,7 @@ func (s *sim) step(t *testing.T, n *simNode, loss float64) {
 				n.card.lineage = lineage{fmt.Sprint("s", s.foundings), firstTimeline}
 			}
 		}
-		n.card.Circle, n.calls = digest(n.survey.circle()), nil
+		n.card.Circle, n.calls = shownCircle(n.survey, visitors), nil
 	}
 }
 
@@ -99,6 +97,9 @@ func TestOneStoreUnderAnySchedule(t *testing.T) {
 					if step < 500 {
 						loss = 0.05
 						if s.rand.Float64() < tc.wipes {
+							for _, n := range s.nodes {
+								delete(n.visitors, s.nodes[i].card.ID) // as time would
+							}
 							s.nodes[i] = s.boot(tc.joins[i])
 						}
 					}
@@ -151,7 +152,8 @@ func TestChooseCourse(t *testing.T) {
 		age      time.Duration
 		want     string
 	}{
-		{"all agree", surveyed(0, a, b, c), nil, 0, "found abc"},
+		{"all agree at once", surveyed(0, a, b, c), nil, 0, "listening"},
+		{"all agree", surveyed(0, a, b, c), nil, founderPatience, "found abc"},
 		{"only the lowest founds", surveyed(0, b, a, c), nil, 0, "a is the one"},
 		{"an address is silent", surveyed(1, a, b, c), nil, 0, "silent"},
 		{"another circle", surveyed(0, a, b, node("c", "", "abcd")), nil, 0, "c does not yet see"},
@@ -161,12 +163,12 @@ func TestChooseCourse(t *testing.T) {
 		{"one has a store", surveyed(1, a, node("b", "x", "")), nil, 0, "adopt x"},
 		{"two stores", surveyed(0, a, node("b", "x", ""), node("c", "y", "")), nil, 0, "different stores"},
 		{"most share a store", surveyed(0, a, node("b", "x", ""), node("c", "y", ""), node("d", "y", ""), node("e", "y", "")), nil, 0, "adopt y"},
-		{"a stranger calls a full circle", surveyed(0, a, b, c), []card{node("z", "x", "abcz")}, 0, "found abc"},
+		{"a member calls a full circle", surveyed(0, a, b, c), []card{node("z", "x", "abcz")}, time.Hour, "z, a member of store x"},
 		{"too few", alone, guests[:1], time.Hour, "only 2 of the 3"},
 		{"guests at once", alone, guests, 0, "listening"},
 		{"guests after a while", alone, guests, guestPatience, "found abc"},
 		{"a guest is a member", alone, append([]card{node("d", "x", "ad")}, guests...), time.Hour, "adopt x"},
-		{"a member calls an old address", alone, append([]card{node("d", "x", "def")}, guests...), time.Hour, "found abc"},
+		{"a member has other join addresses too", alone, append([]card{node("d", "x", "ade")}, guests...), time.Hour, "d, a member of store x"},
 	} {
 		course := chooseCourse(tc.survey, tc.visitors, tc.age)
 		got := "adopt " + course.adopt.Store

@@ -17,7 +17,10 @@ import (
 const (
 	seekerInterval = 500 * time.Millisecond // without a store, unless news comes first
 	memberInterval = 2 * time.Second
-	minInterval    = 10 * time.Millisecond
+	// watchInterval is for a member that is at none of its join addresses. Its calls
+	// are all that keeps empty nodes there from founding a second cluster.
+	watchInterval = 200 * time.Millisecond
+	minInterval   = 10 * time.Millisecond
 )
 
 // survey is what one round of calls found.
@@ -69,24 +72,39 @@ func (a *Agent) keepSurveying() error {
 		if a.ctx.Err() != nil {
 			return nil
 		}
-		act, rest := a.seek, seekerInterval
+		act := a.seek
 		if s.own.hasStore() {
-			act, rest = a.rejoin, memberInterval
+			act = a.rejoin
 		}
 		if err := act(s); err != nil {
 			return err
 		}
-		a.desk.publish(digest(s.circle()))
+		a.desk.publish(shownCircle(s, a.desk.recentVisitors()))
 		time.Sleep(minInterval)
 		if a.desk.own() != s.own {
 			continue // show the new card at once
 		}
 		select {
-		case <-time.After(rest):
+		case <-time.After(a.rest(s)):
 		case <-a.desk.news:
 		case <-a.ctx.Done():
 			return nil
 		}
+	}
+}
+
+// rest returns how long to wait after a survey.
+func (a *Agent) rest(s survey) time.Duration {
+	_, listed := s.seeds[s.own.ID]
+	switch patience := founderPatience - time.Since(a.started); {
+	case !s.own.hasStore() && patience > 0:
+		return patience
+	case !s.own.hasStore():
+		return seekerInterval
+	case !listed && len(a.cfg.Join) > 0:
+		return watchInterval
+	default:
+		return memberInterval
 	}
 }
 
@@ -120,7 +138,7 @@ func (a *Agent) survey() survey {
 			continue
 		}
 		calls.Go(func() {
-			if c, err := a.desk.call(ctx, addr); err == nil {
+			if c, err := a.desk.call(ctx, addr, false); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				s.others = append(s.others, c)
@@ -147,7 +165,7 @@ func (a *Agent) callSeed(ctx context.Context, addr string) ([]card, error) {
 	cards, errs := make([]card, len(ips)), make([]error, len(ips))
 	var calls sync.WaitGroup
 	for i, ip := range ips {
-		calls.Go(func() { cards[i], errs[i] = a.desk.call(ctx, net.JoinHostPort(ip.String(), port)) })
+		calls.Go(func() { cards[i], errs[i] = a.desk.call(ctx, net.JoinHostPort(ip.String(), port), true) })
 	}
 	calls.Wait()
 

@@ -268,3 +268,30 @@ func TestAMemberRestartsThoughItsOnlySeedFoundedAnew(t *testing.T) {
 	c.WaitReady()
 	wantValue(t, c.Store(1).Client(), "k", "v")
 }
+
+func TestEmptiedSeedsDoNotFoundBesideTheirCluster(t *testing.T) {
+	t.Parallel()
+	var member []string
+	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Join = append(o.Join, member...) }})
+	put(t, c.Client(), "k", "v")
+	outside := c.Add()
+	wantValue(t, c.Store(outside).Client(), "k", "v")
+	for i := range 3 {
+		must(t, c.Store(i).Leave(within(t, patience)))
+		wantRoles(t, c.Store(outside), 3-i, 0)
+	}
+	for i := range 3 {
+		c.Wipe(i)
+	}
+	// The last starts only once the others have been called, so no clock decides.
+	for i := range 3 {
+		c.Start(i)
+		wantWaiting(t, c.Store(i), "add "+c.PeerAddr(outside))
+	}
+
+	member = []string{c.PeerAddr(outside)}
+	c.Restart(0)
+	for i := range 3 {
+		wantValue(t, c.Store(i).Client(), "k", "v")
+	}
+}
