@@ -125,7 +125,7 @@ func (s *Store) openParts(opts Options) (err error) {
 
 	s.node, err = node.Open(node.Config{
 		Dir: opts.Dir, ID: s.ID(), Name: name, ClientAddr: opts.ClientAddr,
-		StoreID: s.StoreID, Peers: peers, Logger: s.log,
+		StoreID: s.StoreID, Timeline: s.timeline, Peers: peers, Logger: s.log,
 		OnProblem: opts.OnProblem,
 		History:   opts.History, HistorySize: opts.HistorySize, RaftLogSize: opts.RaftLogSize,
 	})
@@ -227,6 +227,11 @@ func (s *Store) ID() string { return s.dir.NodeID() }
 func (s *Store) StoreID() string {
 	id, _ := s.dir.Store()
 	return id
+}
+
+func (s *Store) timeline() uint64 {
+	_, timeline := s.dir.Store()
+	return timeline
 }
 
 // PeerAddr returns the address at which other nodes reach this one, or "".

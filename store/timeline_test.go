@@ -321,3 +321,48 @@ func TestALateNodeIgnoresTheRecoverOption(t *testing.T) {
 	wantStopped(t, c.Store(2), kv.ErrWrongStore, "move this node's directory away")
 	wantValue(t, c.Store(0).Client(), "k", "acknowledged")
 }
+
+func TestEmptiedNodesAfterALostQuorum(t *testing.T) {
+	t.Parallel()
+	var option store.Survivor
+	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: func(_ int, o *store.Options) { o.Recover = option }})
+	put(t, c.Client(), "k", "v")
+	survivor := c.Leader()
+	a, b := othersThan(survivor)
+	loseQuorum := func() {
+		c.Partition([]int{0}, []int{1}, []int{2})
+		c.Stop(survivor)
+		c.Wipe(a)
+		c.Wipe(b)
+		c.Heal()
+	}
+	loseQuorum()
+	made, err := store.Recover(t.Context(), c.Dir(survivor), store.TimelineOptions{})
+	must(t, err)
+	startAll := func() {
+		for _, i := range []int{survivor, a, b} {
+			c.Start(i)
+		}
+	}
+	startAll()
+	wantWhole(t, c)
+	wantRoles(t, c.Store(survivor), 3, 0)
+	loseQuorum()
+	startAll()
+
+	// They adopt the store, receive none of it, and still name the survivor.
+	for _, i := range []int{a, b} {
+		eventually(t, func() error {
+			status, err := c.Store(i).Client().Status(within(t, patience))
+			if status.BestSurvivor != c.Store(survivor).ID() || status.Timeline != made.Timeline || len(status.Members) != 3 {
+				return errors.Join(err, fmt.Errorf("status is %+v", status))
+			}
+			return nil
+		})
+	}
+	option = store.Survivor{ID: c.Store(survivor).ID(), Timeline: made.Timeline}
+	c.Stop(survivor)
+	if got := timelineOf(t, c.Store(a)); got != made.Timeline {
+		t.Fatalf("by itself, an emptied node reports timeline %d, want %d", got, made.Timeline)
+	}
+}

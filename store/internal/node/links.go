@@ -41,6 +41,14 @@ func (l *links) dial(id string) (*rpc.Conn, error) {
 	return rpc.Dial(id, rpc.Options{Dial: func(ctx context.Context) (net.Conn, error) { return l.peers.DialRPC(ctx, id) }})
 }
 
+// private returns a connection that the caller closes. Unlike those of conn, it
+// is not pruned if id is outside the configuration.
+func (l *links) private(id string) (*rpc.Conn, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dial(id)
+}
+
 func (l *links) conn(id string) (conn *rpc.Conn, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -33,6 +33,8 @@ type Config struct {
 	ClientAddr string
 	// StoreID returns "" until the node has joined a cluster.
 	StoreID func() string
+	// Timeline is the directory's. The state has it only once a leader has sent it.
+	Timeline func() uint64
 	// Peers is nil for a node without a port.
 	Peers  Peers
 	Logger hclog.Logger
@@ -51,6 +53,8 @@ type Peers interface {
 	DialRaft(ctx context.Context, id string) (net.Conn, error)
 	DialRPC(ctx context.Context, id string) (net.Conn, error)
 	Describe(id string) (name, peerAddr string)
+	// Known returns the ids of the other nodes that have an address.
+	Known() []string
 }
 
 // Node is one running member.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,6 +25,11 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 	if err != nil || req.GetLocal() {
 		return status, err
 	}
+	if !holdsLog(status) {
+		if borrowed := n.borrowStatus(ctx, req); borrowed != nil {
+			return borrowed, nil
+		}
+	}
 	var mu sync.Mutex
 	n.askPeers(ctx, func(ctx context.Context, id string) {
 		report := n.statusOf(ctx, id, req.GetFollowers())
@@ -39,12 +45,50 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 	return status, nil
 }
 
+// holdsLog reports whether the node that gave a local status has received
+// anything of its store.
+func holdsLog(local *kvpb.StatusResponse) bool {
+	return slices.ContainsFunc(local.Members, func(m *kvpb.Member) bool { return m.LogIndex > 0 })
+}
+
+// borrowStatus is for a node that has no log, and so cannot tell who the members
+// are. It returns the first status of a peer that can, or nil.
+func (n *Node) borrowStatus(ctx context.Context, req *kvpb.StatusRequest) *kvpb.StatusResponse {
+	if n.cfg.Peers == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout) // the peer asks others in turn
+	defer cancel()
+	var (
+		asking sync.WaitGroup
+		first  atomic.Pointer[kvpb.StatusResponse]
+	)
+	for _, id := range n.cfg.Peers.Known() {
+		asking.Go(func() {
+			conn, err := n.links.private(id)
+			if err != nil {
+				return
+			}
+			defer func() { _ = conn.Close() }()
+			// A peer without a log would ask this node in turn.
+			if local, err := conn.Status(ctx, &kvpb.StatusRequest{Local: true}); err != nil || !holdsLog(local) {
+				return
+			}
+			if status, err := conn.Status(ctx, req); err == nil && first.CompareAndSwap(nil, status) {
+				cancel()
+			}
+		})
+	}
+	asking.Wait()
+	return first.Load()
+}
+
 func (n *Node) ownStatus(withFollowers bool) (status *kvpb.StatusResponse, err error) {
 	meta, self := n.machine.Meta(), n.member(n.cfg.ID)
 	self.ClientAddr, self.Lsn = n.cfg.ClientAddr, meta.Lsn
 	self.LogTerm, self.LogIndex = n.group.LastEntry()
 	status = &kvpb.StatusResponse{
-		StoreId: n.cfg.StoreID(), Timeline: meta.Timeline, Lsn: meta.Lsn, Term: meta.TermBase + n.group.Term(),
+		StoreId: n.cfg.StoreID(), Timeline: n.cfg.Timeline(), Lsn: meta.Lsn, Term: meta.TermBase + n.group.Term(),
 		Members: []*kvpb.Member{self},
 	}
 	switch leader := n.group.Leader(); {

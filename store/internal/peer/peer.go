@@ -12,7 +12,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -112,6 +114,9 @@ func (p *Port) Describe(id string) (name, addr string) {
 	}
 	return p.cfg.Dir.Peer(id)
 }
+
+// Known returns the ids of the other nodes that Describe knows.
+func (p *Port) Known() []string { return slices.Collect(maps.Keys(p.cfg.Dir.Addresses())) }
 
 func (p *Port) hello(k kind, to string) hello {
 	store, timeline := p.cfg.Dir.Store()
