@@ -71,7 +71,7 @@ func refusal(err error) error { return backend.ToStatus(backend.EncodeError(err)
 // is waiting to receive, or for its reader.
 func (s *Server) admitStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	if isOpen(info.FullMethod) {
-		return handle(service, stream)
+		return handle(service, openStream{stream, s.openReads})
 	}
 	caller, err := s.admit(stream.Context())
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
@@ -44,6 +45,8 @@ type Server struct {
 	stop    context.CancelFunc
 	// handlers are those of calls that need a token, which gRPC does not wait for.
 	handlers sync.WaitGroup
+	// openReads counts the requests without a token that are being received.
+	openReads *semaphore.Weighted
 }
 
 // New returns a server of s.
@@ -53,7 +56,7 @@ func New(s *store.Store, opts Options) *Server {
 	}
 	serving, stop := context.WithCancel(context.Background())
 	srv := &Server{
-		opts: opts, checker: s.Checker(),
+		opts: opts, checker: s.Checker(), openReads: semaphore.NewWeighted(maxOpenReads),
 		health: &health{store: s, serving: serving}, stop: stop,
 	}
 	srv.grpc = grpc.NewServer(append(rpc.ServerOptions(), srv.securityOptions()...)...)
