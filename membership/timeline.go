@@ -1,12 +1,16 @@
 package membership
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/rangestore/rangestore/kv"
 )
+
+// ErrSuperseded stops a node that has found a later timeline of its store.
+var ErrSuperseded = errors.New("the store was restored or recovered")
 
 // replaces reports whether l is a later timeline of the same store as other. A
 // restore or a forced recovery has then ended other for good.
@@ -20,9 +24,8 @@ func (l lineage) replaces(other lineage) bool {
 func superseded(s survey) error {
 	for _, c := range slices.AppendSeq(slices.Clone(s.others), maps.Values(s.seeds)) {
 		if c.replaces(s.own.lineage) {
-			return fmt.Errorf("%w: the store was restored or recovered: %s at %s is on timeline %d, and this node on the older %d; "+
-				"move this node's directory away, since it may hold writes that the new timeline lacks, and start it again to join as a new member",
-				kv.ErrWrongStore, c.Name, c.Addr, c.Timeline, s.own.Timeline)
+			return fmt.Errorf("%w: %w: %s at %s is on timeline %d, and this node on the older %d",
+				kv.ErrWrongStore, ErrSuperseded, c.Name, c.Addr, c.Timeline, s.own.Timeline)
 		}
 	}
 	return nil

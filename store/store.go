@@ -66,10 +66,10 @@ func Open(opts Options) (*Store, error) {
 	opts = opts.withDefaults()
 	s := &Store{log: opts.Logger, closed: make(chan struct{})}
 	if err := s.openParts(opts); err != nil {
-		return nil, errors.Join(err, s.closeParts())
+		return nil, errors.Join(err, s.closeParts(0))
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	go s.supervise()
+	go s.supervise(opts.Dir)
 	return s, nil
 }
 
@@ -150,32 +150,38 @@ func (s *Store) openParts(opts Options) (err error) {
 }
 
 // supervise closes the parts at Close, or as soon as one of them fails.
-func (s *Store) supervise() {
+func (s *Store) supervise(path string) {
 	defer close(s.closed)
 	select {
 	case <-s.ctx.Done():
 	case <-s.node.Done():
 		s.fail(s.node.Err())
 	case <-s.agent.Done():
-		s.fail(s.agent.Err())
+		err := s.agent.Err()
+		if errors.Is(err, membership.ErrSuperseded) {
+			err = s.yield(path, err)
+		}
+		s.fail(err)
 	}
-	s.closeErr = s.closeParts()
+	s.closeErr = errors.Join(s.closeErr, s.closeParts(0))
 }
 
 func (s *Store) fail(err error) {
 	level := hclog.Error
-	if errors.Is(err, ErrRemoved) {
+	if errors.Is(err, ErrRemoved) || errors.Is(err, ErrReopen) {
 		level = hclog.Warn
 	}
 	s.log.Log(level, "the node is stopping", "error", err)
 	s.stop(err)
 }
 
-func (s *Store) closeParts() error {
+// closeParts closes all but the first keep parts. The very first is the directory.
+func (s *Store) closeParts(keep int) error {
 	var errs []error
-	for _, closePart := range slices.Backward(s.closers) {
+	for _, closePart := range slices.Backward(s.closers[keep:]) {
 		errs = append(errs, closePart())
 	}
+	s.closers = s.closers[:keep]
 	return errors.Join(errs...)
 }
 
@@ -213,8 +219,9 @@ func (s *Store) Ready(ctx context.Context) error {
 // Done is closed when the node stops, because of Close or because it failed.
 func (s *Store) Done() <-chan struct{} { return s.ctx.Done() }
 
-// Err is nil until Done is closed. Then it is [kv.ErrClosed], [ErrRemoved] or the
-// failure, such as [kv.ErrWrongStore] if Join leads to another cluster than the directory's.
+// Err is nil until Done is closed. Then it is [kv.ErrClosed], [ErrRemoved],
+// [ErrReopen] or the failure,
+// such as [kv.ErrWrongStore] if Join leads to another cluster than the directory's.
 func (s *Store) Err() error { return context.Cause(s.ctx) }
 
 // Client returns the node's in-process client. It is closed with the node.

@@ -19,6 +19,11 @@ import (
 // maxBase leaves the counters that go on from a base room never to overflow.
 const maxBase = 1 << 62
 
+// ErrReopen is what [Store.Err] matches if the node found a later timeline before
+// it had received anything of its own. Its directory is then a new node's: close
+// the store and open it again, and it joins that timeline.
+var ErrReopen = errors.New("this node holds nothing, and starts afresh under a new id")
+
 // TimelineOptions configures [Restore] and [Recover].
 type TimelineOptions struct {
 	// Base is the least LSN at which the new timeline may begin. The default is
@@ -206,6 +211,27 @@ func (s *Store) recoverAtStart(path string) error {
 			"timeline", made.Timeline, "old_timeline", made.OldTimeline, "kept_through_lsn", made.OldLSN, "replayed", made.Replayed)
 	}
 	return err
+}
+
+// yield returns the error with which a node stops that has found a later
+// timeline. If it holds nothing, its directory becomes a new node's.
+func (s *Store) yield(path string, superseded error) error {
+	keep := fmt.Errorf("%w; move this node's directory away, since it may hold writes that the new timeline lacks, "+
+		"and start it again to join as a new member", superseded)
+	if _, index := s.node.Group().LastEntry(); index > 0 {
+		return keep
+	}
+	// Only a stopped node is sure to receive nothing more.
+	if s.closeErr = s.closeParts(1); s.closeErr != nil {
+		return keep
+	}
+	if held, err := node.Inspect(path); err != nil || held.RaftIndex+held.Unapplied > 0 {
+		return errors.Join(keep, err)
+	}
+	if err := s.dir.Renew(); err != nil {
+		return errors.Join(keep, err)
+	}
+	return fmt.Errorf("%w; %w", superseded, ErrReopen)
 }
 
 // inspectBackup checks the backup in file, and describes it.

@@ -365,4 +365,17 @@ func TestEmptiedNodesAfterALostQuorum(t *testing.T) {
 	if got := timelineOf(t, c.Store(a)); got != made.Timeline {
 		t.Fatalf("by itself, an emptied node reports timeline %d, want %d", got, made.Timeline)
 	}
+
+	// With nothing to lose, they follow the recovery as new nodes.
+	old := map[int]string{a: c.Store(a).ID(), b: c.Store(b).ID()}
+	c.Start(survivor)
+	for i, id := range old {
+		wantStopped(t, c.Store(i), store.ErrReopen, "restored or recovered")
+		c.Restart(i)
+		wantValue(t, c.Store(i).Client(), "k", "v")
+		if c.Store(i).ID() == id {
+			t.Errorf("node %d kept its id %s", i, id)
+		}
+	}
+	wantWhole(t, c)
 }

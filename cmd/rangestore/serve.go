@@ -42,7 +42,16 @@ func (cmd *serveCmd) Validate() error {
 }
 
 // Run serves until SIGINT or SIGTERM, or until the node fails or is removed.
-func (cmd *serveCmd) Run(ctx context.Context, a *app) (err error) {
+func (cmd *serveCmd) Run(ctx context.Context, a *app) error {
+	for {
+		// Each further round takes a restore or a recovery.
+		if err := cmd.serve(ctx, a); !errors.Is(err, store.ErrReopen) {
+			return err
+		}
+	}
+}
+
+func (cmd *serveCmd) serve(ctx context.Context, a *app) (err error) {
 	var n node
 	if n.security, err = cmd.security(); err != nil {
 		return err

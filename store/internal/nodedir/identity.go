@@ -37,6 +37,7 @@ type identity struct {
 	// See timeline.go.
 	Restoring bool      `json:"restoring,omitempty"`
 	Recovery  *recovery `json:"recovery,omitempty"`
+	Renewed   bool      `json:"renewed,omitempty"`
 }
 
 type peer struct {

@@ -58,14 +58,21 @@ func Open(path string) (*Dir, error) {
 	return d, nil
 }
 
-// Create makes the directory and its identity file, unless they exist.
+// Create makes the directory and its identity file, unless they exist. It also
+// finishes what [Dir.Renew] began.
 func (d *Dir) Create() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.make(); err != nil || d.saved {
+	switch err := d.make(); {
+	case err != nil:
 		return err
+	case d.current.Load().Renewed:
+		return d.finishRenewal()
+	case d.saved:
+		return nil
+	default:
+		return d.save(d.current.Load())
 	}
-	return d.save(d.current.Load())
 }
 
 // make makes and locks the directory, unless Open found it. The caller holds mu.

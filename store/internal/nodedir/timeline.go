@@ -101,3 +101,19 @@ func (d *Dir) BeginTimeline(store string, timeline uint64) error {
 	}
 	return d.save(&identity{Node: d.NodeID(), Store: store, Timeline: timeline, Founders: []string{d.NodeID()}})
 }
+
+// Renew makes the directory that of a new node, which is in no store. The next
+// [Dir.Create] deletes the old node's log, votes and state.
+func (d *Dir) Renew() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.save(&identity{Node: newNodeID(), Renewed: true})
+}
+
+// finishRenewal is called with mu held.
+func (d *Dir) finishRenewal() error {
+	if err := d.remove(raftFile, stateDir); err != nil {
+		return err
+	}
+	return d.save(&identity{Node: d.NodeID()})
+}
