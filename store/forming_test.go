@@ -260,8 +260,14 @@ func TestAMemberRestartsThoughItsOnlySeedFoundedAnew(t *testing.T) {
 		}
 	}})
 	put(t, c.Client(), "k", "v")
-	wantRoles(t, c.Store(1), 3, 0)
-	wantRoles(t, c.Store(2), 3, 0)
+	for _, i := range []int{1, 2} {
+		eventually(t, func() error {
+			if slices.ContainsFunc(wantRoles(t, c.Store(i), 3, 0), func(m kv.Member) bool { return !m.Healthy }) {
+				return fmt.Errorf("node %d does not yet reach every peer", i)
+			}
+			return nil
+		})
+	}
 	c.Wipe(0)
 	c.Start(0)
 	c.Restart(1)
