@@ -26,9 +26,10 @@ test:
 	go test -count=1 ./...
 
 # The race detector is the one thing that needs a C compiler. Packages take
-# turns, since leases lapse in a process that is starved of CPU.
+# turns, since leases lapse in a process that is starved of CPU. The model test,
+# which has one goroutine, runs one seed.
 race:
-	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 15m ./...
+	CGO_ENABLED=1 go test -race -short -count=1 -p 1 -timeout 15m ./...
 
 demo: build
 	@go run ./integration/demo -rangestore bin/rangestore

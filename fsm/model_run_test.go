@@ -23,7 +23,11 @@ const entriesPerSeed = 300
 // TestModel applies a random log to the model and to three members, which lag,
 // sweep, restart, crash and catch each other up as they go.
 func TestModel(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+	seeds := *seedCount
+	if testing.Short() {
+		seeds = 1
+	}
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			s := newSimulation(t, seed)

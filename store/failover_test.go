@@ -223,7 +223,7 @@ func TestChangesOfLeaderKeepNoDeadHolderAlive(t *testing.T) {
 
 func TestFrozenLeaderEndsNoLease(t *testing.T) {
 	t.Parallel()
-	const ttl = 5 * time.Second
+	const ttl = 9 * time.Second // it must also outlast the partitions that elect makes
 	c := storetest.New(t, storetest.Options{Nodes: 3})
 	old := c.Leader()
 	a, _ := othersThan(old)

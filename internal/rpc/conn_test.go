@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -220,4 +221,31 @@ func BenchmarkCalls(b *testing.B) {
 			}
 		}
 	})
+}
+
+func TestARefusedCallIsNeverInDoubt(t *testing.T) {
+	refuse := make(chan struct{})
+	conn, err := Dial("nobody", Options{Dial: func(context.Context) (net.Conn, error) {
+		<-refuse
+		return nil, net.ErrClosed
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+
+	// The second call is withdrawn while the first is being refused.
+	second, settled := put(2, nil), make(chan bool, 1)
+	var answered atomic.Bool
+	conn.Call(put(1, nil), func(*kvpb.Response) {
+		go func() { settled <- conn.Withdraw(second) || answered.Load() }()
+		for range 1000 {
+			runtime.Gosched()
+		}
+	})
+	conn.Call(second, func(*kvpb.Response) { answered.Store(true) })
+	close(refuse)
+	if !<-settled {
+		t.Fatal("a call that was never sent could be neither withdrawn nor found answered")
+	}
 }

@@ -26,6 +26,9 @@ type pipe struct {
 	conn   *Conn
 	filled wake.Signal // signalled when queue stops being empty
 
+	// refusing is held while calls that have left queue unsent are told so.
+	refusing sync.Mutex
+
 	mu sync.Mutex
 	// A call is in queue until it may have left the process, and then in sent
 	// until it is answered. Whoever takes it out of either calls its done.
@@ -73,7 +76,10 @@ func (p *pipe) enqueue(req *kvpb.Request, done func(*kvpb.Response)) error {
 	return nil
 }
 
+// withdraw returns false only for a request that was sent, or has its answer.
 func (p *pipe) withdraw(req *kvpb.Request) bool {
+	p.refusing.Lock()
+	defer p.refusing.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := range p.queue {
@@ -239,6 +245,8 @@ func (p *pipe) receive(stream kvpb.Store_CallsClient) error {
 }
 
 func (p *pipe) refuseQueued(err error) {
+	p.refusing.Lock()
+	defer p.refusing.Unlock()
 	p.mu.Lock()
 	queue := p.queue
 	p.queue, p.queuedSize, p.starved = nil, 0, 0

@@ -3,12 +3,15 @@ package client_test
 import (
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
+	"github.com/rangestore/rangestore/store/client"
 )
 
 // The fates of an attempt, besides being refused with some error.
@@ -134,4 +137,23 @@ func TestCloseEndsEverything(t *testing.T) {
 			wantError(e, err, kv.ErrClosed)
 		}
 	})
+}
+
+func TestARenewalThatWasNeverSentIsNotInDoubt(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // it never accepts, so no stream opens
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = silent.Close() }()
+	c, err := client.Dial(client.Options{Endpoints: []string{silent.Addr().String()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = c.Close() }()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := c.Renew(ctx, kv.Fence{RangeID: 1}); !errors.Is(err, kv.ErrUnavailable) {
+		t.Fatalf("got %v, want ErrUnavailable", err)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rangestore/rangestore/internal/backend"
@@ -51,22 +52,23 @@ func (c *Client) renew(ctx context.Context, renew *kvpb.RenewSession, patience t
 	next := time.NewTimer(0)
 	defer next.Stop()
 	var awaited *member // of the latest attempt, until one fails
-	for inFlight := 0; ; {
+	var inFlight []*member
+	for {
 		select {
 		case <-next.C:
 			if awaited != nil {
 				c.members.blame(awaited, errRenewalLate)
 			}
-			if inFlight < maxRenewalsInFlight {
-				inFlight++
+			if len(inFlight) < maxRenewalsInFlight {
 				m, sent := c.members.current(), time.Now()
 				m.Call(req, func(resp *kvpb.Response) { answers <- renewal{m, sent, resp} })
-				awaited = m
+				awaited, inFlight = m, append(inFlight, m)
 				next.Reset(patience)
 			}
 			continue
 		case answer := <-answers:
-			inFlight--
+			i := slices.Index(inFlight, answer.member)
+			inFlight = slices.Delete(inFlight, i, i+1)
 			err := backend.DecodeError(answer.resp.GetError())
 			if err == nil {
 				return answer, nil
@@ -83,7 +85,23 @@ func (c *Client) renew(ctx context.Context, renew *kvpb.RenewSession, patience t
 		case <-ctx.Done():
 		case <-c.ctx.Done():
 		}
-		r.unknown = r.unknown || inFlight > 0
+		r.unknown = r.unknown || inDoubt(req, inFlight, answers)
 		return renewal{}, r.interrupted(ctx)
 	}
+}
+
+// inDoubt takes back the attempts that were not sent, and reports whether any of
+// the others may have renewed.
+func inDoubt(req *kvpb.Request, inFlight []*member, answers <-chan renewal) bool {
+	for range slices.DeleteFunc(inFlight, func(m *member) bool { return m.withdraw(req) }) {
+		select {
+		case answer := <-answers:
+			if !errors.Is(backend.DecodeError(answer.resp.GetError()), kv.ErrUnavailable) {
+				return true
+			}
+		default:
+			return true
+		}
+	}
+	return false
 }
