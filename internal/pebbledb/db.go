@@ -72,8 +72,11 @@ func Open(opts Options) (*DB, error) {
 		CacheSize:                   opts.CacheSize + 2*opts.MemTableSize,
 		MemTableSize:                uint64(opts.MemTableSize),
 		MemTableStopWritesThreshold: 3,
-		L0StopWritesThreshold:       24,
-		LBaseMaxBytes:               256 << 20,
+		// Every flush spans the key space, so each compaction out of L0 rewrites the
+		// whole next level. Gathering more flushes first does that less often.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 48,
+		LBaseMaxBytes:         256 << 20,
 		// Pinned, so that upgrading Pebble does not change the files by itself.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             db.faults,

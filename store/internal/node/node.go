@@ -92,7 +92,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: wake.New(), leaderMet: wake.New()}
 	n.links.peers = cfg.Peers
-	n.commands.filled, n.queries.filled = wake.New(), wake.New()
+	n.commands.filled, n.commands.crowded, n.queries.filled = wake.New(), wake.New(), wake.New()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
@@ -111,7 +111,7 @@ func Open(cfg Config) (*Node, error) {
 	n.ctx, n.close = n.group.Context(), sync.OnceValue(n.shutDown)
 
 	for _, task := range []func(){
-		n.trackLeader, n.pruneLinks, n.propose, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
+		n.trackLeader, n.pruneLinks, n.propose, n.proposeOverflow, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
 	} {
 		n.tasks.Go(task)
 	}

@@ -24,11 +24,13 @@ const (
 	// results could have the other. Every member holds those all at once.
 	maxEntrySize    = 1 << 20
 	maxEntryResults = 256 << 20
+	// crowd is how many commands are worth a sync of their own.
+	crowd = 128
 )
 
 // commandQueue holds the commands that wait for the next entry.
 type commandQueue struct {
-	filled wake.Signal
+	filled, crowded wake.Signal
 
 	mu     sync.Mutex
 	urgent []call
@@ -52,8 +54,16 @@ func (q *commandQueue) add(c call) error {
 	default:
 		return fmt.Errorf("%w: %d commands wait for the log", kv.ErrOverloaded, len(q.normal))
 	}
-	q.filled.Raise()
+	if q.filled.Raise(); len(q.normal) >= crowd {
+		q.crowded.Raise()
+	}
 	return nil
+}
+
+func (q *commandQueue) isCrowded() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.normal) >= crowd
 }
 
 // take removes one entry's worth of commands.
@@ -98,6 +108,19 @@ func (n *Node) propose() {
 			}
 		}
 		n.group.Announce()
+	}
+}
+
+// proposeOverflow puts a second entry in flight when a crowd waits, so that the
+// disks sync one while the processors apply the other.
+func (n *Node) proposeOverflow() {
+	for n.commands.crowded.Wait(n.ctx) {
+		for n.commands.isCrowded() && n.ctx.Err() == nil {
+			if calls := n.commands.take(); len(calls) > 0 {
+				_ = n.commit(calls) // the callers have been told
+			}
+		}
+		n.commands.filled.Raise() // to announce the commit
 	}
 }
 
