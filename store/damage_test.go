@@ -104,9 +104,14 @@ func TestDamageDoesNotSpreadFromALeader(t *testing.T) {
 	t.Parallel()
 	var log smallLog
 	c := storetest.New(t, storetest.Options{Nodes: 3, Configure: log.configure})
-	must(t, fill(within(t, patience), c.Client(), "a/", 100, 1000))
-	put(t, c.Client(), "b/needle", "in a haystack of random bytes")
-	must(t, fill(within(t, patience), c.Client(), "c/", 100, 1000))
+	// One transaction goes into one table, so the needle lies far from the blocks
+	// that a node reads as it starts.
+	txn := kv.Txn{Then: []kv.Op{kv.Put([]byte("b/needle"), []byte("in a haystack"))}}
+	for i := range 100 {
+		txn.Then = append(txn.Then, kv.Put(fmt.Append(nil, "a/", i), make([]byte, 1000)), kv.Put(fmt.Append(nil, "c/", i), make([]byte, 1000)))
+	}
+	_, err := c.Client().Txn(within(t, patience), txn)
+	must(t, err)
 	log.awaitCut(t, c)
 	want := sameData(t, c)
 

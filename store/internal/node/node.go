@@ -111,7 +111,8 @@ func Open(cfg Config) (*Node, error) {
 	n.ctx, n.close = n.group.Context(), sync.OnceValue(n.shutDown)
 
 	for _, task := range []func(){
-		n.trackLeader, n.pruneLinks, n.propose, n.proposeOverflow, n.answerQueries, n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
+		n.trackLeader, n.pruneLinks, n.propose, n.proposeOverflow, n.answerQueries,
+		n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
 	} {
 		n.tasks.Go(task)
 	}
