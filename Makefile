@@ -3,6 +3,9 @@ export CGO_ENABLED := 0
 # Flags for the benchmark, as in: make bench BENCH=-help
 BENCH ?=
 
+# How long make fuzz runs each target.
+FUZZTIME ?= 20s
+
 MODULES := . integration/bench
 
 # Tools stay out of go.mod. Each is installed in a directory that is named after
@@ -16,7 +19,7 @@ GENERATORS := $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_GEN_GO_GRPC)):$$PATH" \
 	$(BUF) generate --template .buf.gen.yaml
 
-.PHONY: build test race lint lint-format lint-code lint-generated generate demo bench
+.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench
 
 build:
 	go build -o bin/rangestore ./cmd/rangestore
@@ -30,6 +33,13 @@ test:
 # which has one goroutine, runs one seed.
 race:
 	CGO_ENABLED=1 go test -race -short -count=1 -p 1 -timeout 15m ./...
+
+# Go fuzzes one target at a time. Their seeds also run in make test.
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$${file%/*}" || exit 1; \
+	done
 
 demo: build
 	@go run ./integration/demo -rangestore bin/rangestore
