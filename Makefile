@@ -3,6 +3,9 @@ export CGO_ENABLED := 0
 # Flags for the benchmark, as in: make bench BENCH=-help
 BENCH ?=
 
+# Flags for the self-test of the fault tests, as in: make jepsen-selftest SELFTEST=-help
+SELFTEST ?=
+
 # How long make fuzz runs each target.
 FUZZTIME ?= 20s
 
@@ -19,7 +22,7 @@ GENERATORS := $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_GEN_GO_GRPC)):$$PATH" \
 	$(BUF) generate --template .buf.gen.yaml
 
-.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench
+.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench jepsen-selftest
 
 build:
 	go build -o bin/rangestore ./cmd/rangestore
@@ -40,6 +43,9 @@ fuzz:
 		echo "$$target in $${file%/*}"; \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$${file%/*}" || exit 1; \
 	done
+
+jepsen-selftest:
+	go run ./integration/jepsen/selftest $(SELFTEST)
 
 demo: build
 	@go run ./integration/demo -rangestore bin/rangestore

@@ -1,0 +1,55 @@
+package main
+
+import "github.com/rangestore/rangestore/integration/jepsen/verdict"
+
+// bug is one change to the product, with the run that must expose it.
+type bug struct {
+	name string
+	// In file, which is relative to the module's root, correct becomes broken.
+	file, correct, broken string
+	// The checker of workload must find that the guarantee was violated.
+	workload, faults string
+	guarantee        verdict.Guarantee
+}
+
+var bugs = []bug{
+	{
+		// The write is then recorded under the range's present epoch, so the gate,
+		// which checks each record again, has nothing to object to.
+		name:     "fence-skipped",
+		file:     "fsm/fence.go",
+		correct:  "r, err := t.leasedBy(fence)",
+		broken:   "r, err := &statepb.Range{Id: fence.GetRangeId()}, error(nil)",
+		workload: "owners", faults: "pause", guarantee: verdict.Fenced,
+	},
+	{
+		name:     "no-quorum-round",
+		file:     "store/internal/node/read.go",
+		correct:  "view, err := n.view(n.ctx, local)",
+		broken:   "view, err := n.view(n.ctx, n.servesLocally(true, 0))",
+		workload: "register", faults: "pause", guarantee: verdict.Serializable,
+	},
+	{
+		name:     "request-ids-forgotten",
+		file:     "fsm/command.go",
+		correct:  "if req.Client == 0 {",
+		broken:   "if true {",
+		workload: "counter", faults: "drop-replies", guarantee: verdict.AtMostOnce,
+	},
+	{
+		// The marks still give the right positions, so the stream looks whole.
+		name:     "record-dropped",
+		file:     "fsm/follow.go",
+		correct:  "return imaged || !a.Span.Contains(c.Key)",
+		broken:   "return imaged || !a.Span.Contains(c.Key) || a.at.lsn%251 == 0",
+		workload: "followers", faults: "kill-one", guarantee: verdict.Followed,
+	},
+	{
+		// SIGKILL would not show it, since the kernel keeps what was written.
+		name:     "ack-before-sync",
+		file:     "store/internal/consensus/log.go",
+		correct:  "openBolt(path, bbolt.Options{",
+		broken:   "openBolt(path, bbolt.Options{NoSync: true, ",
+		workload: "counter", faults: "power-cut", guarantee: verdict.Durable,
+	},
+}
