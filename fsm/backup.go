@@ -35,26 +35,24 @@ func (v *View) BackupSize() (size int64) {
 // CheckBackup reads all of a backup and describes it. If it succeeds, so does
 // [Machine.Restore], as far as the backup is concerned.
 func CheckBackup(backup io.Reader) (kv.Manifest, error) {
-	s, none := newState(), newTable()
-	meta, err := transfer.ReadBackup(backup, func(frame *statepb.Frame) error {
-		r := new(reader)
-		r.fail(checkVersion("the backup's state", frame.GetMeta().GetVersion()))
-		for i, key := range frame.Keys {
-			if r.fail(admitEntry(none, key, frame.Values[i])); r.err != nil || key[0] != spaceRanges {
-				continue
-			}
-			if rng := new(statepb.Range); r.decode(frame.Values[i], rng) && !retired(rng) {
-				s.ranges.byID.Set(rng.Id, rng)
-				s.ranges.byStart.Set(string(rng.Start), rng.Id)
-			}
+	var a *audit
+	meta, err := transfer.ReadBackup(backup, func(frame *statepb.Frame) (err error) {
+		if a != nil {
+			return a.admit(frame)
 		}
-		return r.err
+		if err := checkVersion("the backup's state", frame.Meta.Version); err != nil {
+			return err
+		}
+		a, err = newAudit(frame, newTable())
+		return err
 	})
+	if err == nil {
+		err = a.finish()
+	}
 	if err != nil {
 		return kv.Manifest{}, err
 	}
-	s.meta = meta
-	return s.manifest(), nil
+	return (&state{meta: meta, ranges: a.ranges}).manifest(), nil
 }
 
 // Restore makes a backup the state of a new machine. [Machine.BeginTimeline]

@@ -3,7 +3,9 @@ package fsm
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -63,6 +66,68 @@ func FuzzRequest(f *testing.F) {
 	})
 }
 
+// FuzzEntry applies any bytes as a log entry, upkeep included. What they leave
+// must always make a backup that passes its checks.
+func FuzzEntry(f *testing.F) {
+	m, _ := livedIn(f)
+	for _, entry := range []*statepb.Entry{
+		{Requests: []*kvpb.Request{txnReq(putOp("b", nil)), splitReq("c"), mergeReq("c")}},
+		{Trims: []*statepb.Trim{{RangeId: 1, Lsn: 2}}, Recounts: []*statepb.Recount{{RangeId: 3, Keys: -1, Bytes: 9}}},
+		{Expiries: []*statepb.Expiry{{Session: 1}}, Removal: &statepb.Removal{Id: "node"}, Marker: 7},
+	} {
+		f.Add(m.encode(entry))
+	}
+	for _, data := range [][]byte{{}, {formatVersion + 1}, {formatVersion, 0xff}} {
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		m.t = t
+		before := m.Meta()
+		if _, err := m.Apply(before.RaftIndex+1, m.term, data); err != nil {
+			wantUnreadable(t, err)
+			if m.Err() != nil || !proto.Equal(m.Meta(), before) {
+				t.Fatalf("the machine went from %v to %v: %v", before, m.Meta(), err)
+			}
+			return
+		}
+		m.sweep()
+		_, err := CheckBackup(bytes.NewReader(m.backup()))
+		check(t, err)
+	})
+}
+
+func wantUnreadable(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, kv.ErrDamaged) && !errors.Is(err, kv.ErrVersion) {
+		t.Fatalf("unclassified error: %v", err)
+	}
+}
+
+// FuzzBackup seals any frames as a backup. One that passes its checks must
+// restore, show the same manifest from disk, and begin a timeline that serves.
+func FuzzBackup(f *testing.F) {
+	old, _ := livedIn(f)
+	f.Add(old.transferTo(nil))
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		backup := append([]byte(transfer.BackupHeader), seal(t, framesOf(frames))...)
+		manifest, err := CheckBackup(bytes.NewReader(backup))
+		if err != nil {
+			wantUnreadable(t, err)
+			return
+		}
+		m := newMember(t)
+		check(t, m.Restore(bytes.NewReader(backup)))
+		if stored := m.state.manifest(); !reflect.DeepEqual(stored, manifest) {
+			t.Fatalf("the backup shows %+v, and restores as %+v", manifest, stored)
+		}
+		check(t, m.BeginTimeline(Origin{RaftIndex: 2, RaftTerm: 2}))
+		m.term = 3
+		m.must(openReq("new"))
+		m.sweep()
+		hear(t, m.follow(Question{Span: userKeys()}))
+	})
+}
+
 // FuzzReceive also puts the checksum right, to reach the code behind it.
 func FuzzReceive(f *testing.F) {
 	ahead, m := laggingPair(f)
@@ -78,6 +143,8 @@ func FuzzReceive(f *testing.F) {
 		}
 		if received, err := m.Receive(bytes.NewReader(transfer)); err == nil {
 			check(t, received.Close())
+		} else if !errors.Is(err, kv.ErrFenced) {
+			wantUnreadable(t, err)
 		}
 		m.wantUntouched(state)
 	})

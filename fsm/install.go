@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
-	"github.com/rangestore/rangestore/rangefollow"
 )
 
 // Received is a transfer that has been checked and staged on disk, and has
@@ -39,29 +37,34 @@ func (m *Machine) Receive(in io.Reader) (*Received, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first.GetMeta().GetVersion() == 0 {
-		return nil, fmt.Errorf("%w: the transfer does not begin with a manifest", kv.ErrDamaged)
+	if err := checkVersion("the transfer", first.GetMeta().GetVersion()); err != nil {
+		return nil, err
 	}
-	if err := checkVersion("the transfer", first.Meta.Version); err != nil {
+	own := newTable()
+	if first.GetBaseLsn() != 0 {
+		v := m.View()
+		v.Close() // only its table is needed
+		own = v.ranges
+	}
+	audit, err := newAudit(first, own)
+	if err != nil {
 		return nil, err
 	}
 	stage, err := m.db.NewStage()
 	if err != nil {
 		return nil, err
 	}
-	v := m.View()
-	v.Close() // only its table is needed
 	r := &Received{meta: first.Meta, base: first.BaseLsn, stage: stage}
-	if err := r.fill(first, frames, v.ranges); err != nil {
+	if err := r.fill(first, frames, audit); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *Received) fill(first *statepb.Frame, frames *transfer.Reader, own table) error {
+func (r *Received) fill(first *statepb.Frame, frames *transfer.Reader, audit *audit) error {
 	replaced := manifestSpaces
 	if r.base == 0 {
-		replaced, own = replaced+string(spaceRecords), newTable()
+		replaced += string(spaceRecords)
 	}
 	for _, space := range []byte(replaced) {
 		r.stage.Clear(spaceSpan(space).Start, spaceSpan(space).End)
@@ -78,15 +81,18 @@ func (r *Received) fill(first *statepb.Frame, frames *transfer.Reader, own table
 		if frame == nil {
 			break
 		}
+		if err := audit.admit(frame); err != nil {
+			// Only the checksum can tell a stale record from a damaged one.
+			return cmp.Or(frames.Drain(), err)
+		}
 		for i, key := range frame.Keys {
-			if err := admitEntry(own, key, frame.Values[i]); err != nil {
-				// Only the checksum can tell a stale record from a damaged one.
-				return cmp.Or(frames.Drain(), err)
-			}
 			if err := r.stage.Set(key, frame.Values[i]); err != nil {
 				return err
 			}
 		}
+	}
+	if err := audit.finish(); err != nil {
+		return err
 	}
 	meta, err := proto.Marshal(r.meta)
 	if err == nil {
@@ -96,31 +102,6 @@ func (r *Received) fill(first *statepb.Frame, frames *transfer.Reader, own table
 		return err
 	}
 	return r.stage.Seal()
-}
-
-// admitEntry checks the shape of a key, and passes a record through the gate at
-// the receiver's own position.
-func admitEntry(own table, key, value []byte) error {
-	const numberSize = 8
-	switch {
-	case len(key) > len(keyEnd)+lsnSize && key[0] == spaceVersions:
-		return nil
-	case len(key) > numberSize && strings.IndexByte(manifestSpaces, key[0]) >= 0:
-		return nil
-	}
-	record := new(statepb.Record)
-	if len(key) != 1+2*numberSize || key[0] != spaceRecords || proto.Unmarshal(value, record) != nil {
-		return fmt.Errorf("%w: the transfer has a malformed entry under %.32q", kv.ErrDamaged, key)
-	}
-	r := own.get(keyNumber(key, 0))
-	if r == nil {
-		return nil
-	}
-	header := kv.Record{RangeID: r.Id, LSN: keyNumber(key, 1), Term: record.Term, OwnershipEpoch: record.Epoch}
-	if decision := positionOf(r).Classify(header); decision != rangefollow.Apply && decision != rangefollow.SkipReplayed {
-		return fmt.Errorf("%w: the transfer's record %d of range %d fails the gate (%v)", kv.ErrFenced, header.LSN, r.Id, decision)
-	}
-	return nil
 }
 
 // Install makes a received transfer the machine's state, in one durable step.

@@ -96,10 +96,7 @@ func (s *state) read(r *reader) {
 	}
 	for _, data := range r.entries(spaceSpan(spaceRanges)) {
 		if rng := new(statepb.Range); r.decode(data, rng) {
-			s.ranges.byID.Set(rng.Id, rng)
-			if !retired(rng) {
-				s.ranges.byStart.Set(string(rng.Start), rng.Id)
-			}
+			s.ranges.add(rng)
 		}
 	}
 	for key, data := range r.entries(spaceSpan(spaceSessions)) {

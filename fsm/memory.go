@@ -73,7 +73,7 @@ func (m *memory) read(r *reader) {
 	}
 	for key, data := range r.entries(spaceSpan(spaceAnswers)) {
 		answers, ch, c := new(statepb.Answers), new(chunk), m.clients[keyNumber(key, 0)]
-		if !r.decode(data, answers) || c == nil || len(answers.Sequences) != len(answers.Responses) {
+		if !r.decode(data, answers) || c == nil || !wellFormedAnswers(answers) {
 			r.fail(fmt.Errorf("%w: the remembered answers of client %d are malformed", kv.ErrDamaged, keyNumber(key, 0)))
 			return
 		}
@@ -82,6 +82,10 @@ func (m *memory) read(r *reader) {
 			m.index(c, ch, sequence, len(answers.Responses[i]))
 		}
 	}
+}
+
+func wellFormedAnswers(answers *statepb.Answers) bool {
+	return len(answers.Sequences) > 0 && len(answers.Sequences) == len(answers.Responses)
 }
 
 func (m *memory) add(id uint64) *client {

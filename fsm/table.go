@@ -27,6 +27,16 @@ func newTable() table {
 
 func (t table) copy() table { return table{t.byID.Copy(), t.byStart.Copy()} }
 
+// add enters a range, and reports false if a live one had the same start.
+func (t table) add(r *statepb.Range) bool {
+	t.byID.Set(r.Id, r)
+	if retired(r) {
+		return true
+	}
+	_, replaced := t.byStart.Set(string(r.Start), r.Id)
+	return !replaced
+}
+
 // get returns a live or retired range, or nil.
 func (t table) get(id uint64) *statepb.Range {
 	r, _ := t.byID.Get(id)

@@ -22,7 +22,7 @@ import (
 
 // livedIn returns a member with history, retired ranges, a lease, a session's key,
 // a token and a remembered answer. Keys a and z stay when the session ends.
-func livedIn(t *testing.T) (*member, *kvpb.Fence) {
+func livedIn(t testing.TB) (*member, *kvpb.Fence) {
 	m := newMember(t)
 	ephemeral := putOp("e", nil)
 	ephemeral.Session = 1

@@ -32,13 +32,17 @@ func readTokens(r *reader) *access.Table {
 	var all []*access.Principal
 	for key, data := range r.entries(spaceSpan(spaceTokens)) {
 		token := new(statepb.Token)
-		if !r.decode(data, token) || token.Grant == nil || len(token.Hash) != len(access.Hash{}) {
+		if !r.decode(data, token) || !wellFormedToken(token) {
 			r.fail(fmt.Errorf("%w: token %d is malformed", kv.ErrDamaged, keyNumber(key, 0)))
 			break
 		}
 		all = append(all, access.NewPrincipal(token))
 	}
 	return access.NewTable(all)
+}
+
+func wellFormedToken(token *statepb.Token) bool {
+	return token.Grant != nil && len(token.Hash) == len(access.Hash{})
 }
 
 func named(name string) func(*access.Principal) bool {
