@@ -6,6 +6,7 @@ package history
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -47,6 +48,11 @@ type Call struct {
 	End     time.Duration `json:"end_ns"`
 	Outcome Outcome       `json:"outcome"`
 	Error   string        `json:"error,omitempty"`
+}
+
+// Label names the call well enough to find it in the history.
+func (c Call) Label() string {
+	return fmt.Sprintf("process %d's %s at %v", c.Process, c.Name, c.Start.Round(time.Microsecond))
 }
 
 // Op is a call with what its workload needs to know of it.

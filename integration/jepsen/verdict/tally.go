@@ -5,6 +5,10 @@ import (
 	"strings"
 )
 
+// Enough is the fewest successful calls of a kind that a checker should judge
+// by. It is low so that a slow machine passes, and a dead cluster does not.
+const Enough = 20
+
 // maxExamples bounds the violations that a finding describes.
 const maxExamples = 5
 
@@ -46,4 +50,13 @@ func (t *Tally) Finding(g Guarantee, checker, format string, args ...any) Findin
 		f.Summary += "; " + strings.Join(t.doubts, "; ")
 	}
 	return f
+}
+
+// Unjudged returns the findings of a checker that could not start.
+func Unjudged(checker, reason string, guarantees ...Guarantee) []Finding {
+	findings := make([]Finding, len(guarantees))
+	for i, g := range guarantees {
+		findings[i] = Finding{Guarantee: g, Checker: checker, Status: Unproven, Summary: reason}
+	}
+	return findings
 }
