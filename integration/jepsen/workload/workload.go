@@ -50,6 +50,8 @@ type Env struct {
 	Nodes    int
 	Recorder *history.Recorder
 	Log      *slog.Logger
+	// PeakRSS returns the most resident memory, in bytes, that any node has had.
+	PeakRSS func() uint64
 }
 
 // Prefix returns the start of all the workload's keys.
