@@ -23,7 +23,7 @@ func (e *ExitError) Error() string { return fmt.Sprintf("exit %d: %s", e.Code, e
 // Run runs a client command, such as "get", "k", against the cluster, with stdin
 // as its standard input. It returns its standard output, and maybe an [ExitError].
 func (c *Cluster) Run(ctx context.Context, stdin string, args ...string) (string, error) {
-	cmd := Command(ctx, c.Nodes[0].binary, append(c.EndpointsFlag(), args...)...)
+	cmd := Command(ctx, c.Nodes[0].Binary, append(c.EndpointsFlag(), args...)...)
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()

@@ -39,9 +39,9 @@ type Node struct {
 	*Process
 	Name, Dir, Log                 string
 	ClientAddr, HTTPAddr, PeerAddr string
-
-	binary string
-	args   []string
+	// Binary and Args are the command that Start runs.
+	Binary string
+	Args   []string
 }
 
 // StartCluster starts the nodes, named n1, n2 and so on, on free ports, and
@@ -60,16 +60,16 @@ func StartCluster(ctx context.Context, opts Options) (*Cluster, error) {
 		name := fmt.Sprintf("n%d", i+1)
 		n := &Node{
 			Name: name, Dir: filepath.Join(opts.Dir, name), Log: filepath.Join(opts.Dir, name+".log"),
-			ClientAddr: clients[i], HTTPAddr: https[i], PeerAddr: peers[i], binary: opts.Binary,
+			ClientAddr: clients[i], HTTPAddr: https[i], PeerAddr: peers[i], Binary: opts.Binary,
 		}
-		n.args = []string{
+		n.Args = []string{
 			"serve", "--dir", n.Dir, "--name", n.Name,
 			"--client-addr", n.ClientAddr, "--http-addr", n.HTTPAddr, "--peer-addr", n.PeerAddr,
 		}
 		if opts.Nodes > 1 {
-			n.args = append(n.args, "--join", strings.Join(peers, ","), "--expect", strconv.Itoa(opts.Nodes))
+			n.Args = append(n.Args, "--join", strings.Join(peers, ","), "--expect", strconv.Itoa(opts.Nodes))
 		}
-		n.args = append(n.args, opts.Flags...)
+		n.Args = append(n.Args, opts.Flags...)
 		if err := n.Start(); err != nil {
 			return nil, errors.Join(err, c.Close())
 		}
@@ -122,7 +122,7 @@ func (c *Cluster) Close() error {
 // Start starts a node that has ended. It does not wait for it to be ready,
 // which takes a quorum.
 func (n *Node) Start() error {
-	p, err := Start(n.Log, n.binary, n.args...)
+	p, err := Start(n.Log, n.Binary, n.Args...)
 	if err != nil {
 		return fmt.Errorf("starting %s: %w", n.Name, err)
 	}
