@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -35,14 +34,14 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
+func run(ctx context.Context, args []string, stdout io.Writer) error {
 	s := selftest{stdout: stdout}
 	flags := flag.NewFlagSet("selftest", flag.ExitOnError)
 	only := flags.String("bug", "", "plant only this bug")
 	flags.Uint64Var(&s.seed, "seed", 1, "the first seed")
 	flags.Uint64Var(&s.tries, "tries", 3, "how many seeds a bug may take to be caught")
 	flags.DurationVar(&s.duration, "duration", 15*time.Second, "how long each run's faults last")
-	flags.StringVar(&s.out, "out", "bin/jepsen-selftest", "the directory for histories, logs and reports")
+	flags.StringVar(&s.out, "out", "bin/jepsen-selftest", "the directory for programs, histories and reports")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -53,11 +52,10 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.tools, err = os.MkdirTemp("", "rangestore-selftest-"); err != nil {
+	if err := os.MkdirAll(filepath.Join(s.out, programs), 0o750); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(s.tools)) }()
-	if err := build(ctx, runnerPackage, filepath.Join(s.tools, runnerName)); err != nil {
+	if err := build(ctx, runnerPackage, s.program(runnerName)); err != nil {
 		return err
 	}
 

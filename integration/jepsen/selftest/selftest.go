@@ -19,6 +19,8 @@ import (
 const (
 	runnerName  = "jepsen"
 	controlName = "control"
+	// programs stay after the test, since the commands in its reports name them.
+	programs = "programs"
 	// stopTimeout is how long an interrupted runner has to clear up.
 	stopTimeout = 30 * time.Second
 )
@@ -27,14 +29,15 @@ const (
 type selftest struct {
 	seed, tries uint64
 	duration    time.Duration
-	// tools holds the programs until the end, and out keeps what the runs leave.
-	tools, out string
-	stdout     io.Writer
+	out         string
+	stdout      io.Writer
 }
+
+func (s *selftest) program(name string) string { return filepath.Join(s.out, programs, name) }
 
 // catch tries seeds until one exposes the bug.
 func (s *selftest) catch(ctx context.Context, b bug) error {
-	if err := b.build(ctx, filepath.Join(s.tools, b.name)); err != nil {
+	if err := b.build(ctx, s.program(b.name)); err != nil {
 		return err
 	}
 	for try := range s.tries {
@@ -65,7 +68,7 @@ func (b bug) caughtBy(r report.Run) (verdict.Finding, bool) {
 
 // control shows that the checkers do not blame just any store. It has one try.
 func (s *selftest) control(ctx context.Context, bugs []bug) error {
-	if err := build(ctx, storePackage, filepath.Join(s.tools, controlName)); err != nil {
+	if err := build(ctx, storePackage, s.program(controlName)); err != nil {
 		return err
 	}
 	workloads, faults := list(bugs, func(b bug) string { return b.workload }), list(bugs, func(b bug) string { return b.faults })
@@ -93,7 +96,7 @@ func (s *selftest) run(ctx context.Context, name, workloads, faults string, seed
 	if err := os.RemoveAll(dir); err != nil {
 		return report.Run{}, err
 	}
-	cmd := exec.CommandContext(ctx, filepath.Join(s.tools, runnerName), "-rangestore", filepath.Join(s.tools, name),
+	cmd := exec.CommandContext(ctx, s.program(runnerName), "-rangestore", s.program(name),
 		"-workloads", workloads, "-faults", faults, "-seed", fmt.Sprint(seed), "-duration", s.duration.String(), "-out", out)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, stopTimeout
 	output, runErr := cmd.CombinedOutput()
