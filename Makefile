@@ -3,6 +3,9 @@ export CGO_ENABLED := 0
 # Flags for the benchmark, as in: make bench BENCH=-help
 BENCH ?=
 
+# Flags for the fault tests, as in: make jepsen JEPSEN='-nodes 5 -faults pause,partition'
+JEPSEN ?=
+
 # Flags for the self-test of the fault tests, as in: make jepsen-selftest SELFTEST=-help
 SELFTEST ?=
 
@@ -22,7 +25,7 @@ GENERATORS := $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_GEN_GO_GRPC)):$$PATH" \
 	$(BUF) generate --template .buf.gen.yaml
 
-.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench jepsen-selftest
+.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench jepsen jepsen-selftest
 
 build:
 	go build -o bin/rangestore ./cmd/rangestore
@@ -43,6 +46,9 @@ fuzz:
 		echo "$$target in $${file%/*}"; \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$${file%/*}" || exit 1; \
 	done
+
+jepsen: build
+	go run ./integration/jepsen -rangestore bin/rangestore $(JEPSEN)
 
 jepsen-selftest:
 	go run ./integration/jepsen/selftest $(SELFTEST)

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/rangestore/rangestore/integration/jepsen/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/workload"
+)
+
+// loads are the workloads of a run, which take each step together.
+type loads []*load
+
+type load struct {
+	workload.Workload
+	env *workload.Env
+}
+
+func (t *trial) newLoads() (all loads, err error) {
+	for _, name := range t.workloads {
+		if err := os.Mkdir(filepath.Join(t.dir, name), 0o750); err != nil {
+			return all, err
+		}
+		env := &workload.Env{
+			Name: name, Seed: t.seed, Duration: t.duration, RunDir: t.dir, Binary: t.binary, PeakRSS: t.peakRSS.Load,
+			Endpoints: t.bed.Endpoints(), Nodes: t.nodes, Recorder: t.recorder, Log: t.log.With("workload", name),
+		}
+		all = append(all, &load{Workload: workloads[name](env), env: env})
+	}
+	return all, nil
+}
+
+func (all loads) prefixes() (prefixes []string) {
+	for _, l := range all {
+		prefixes = append(prefixes, l.env.Prefix())
+	}
+	return prefixes
+}
+
+func (all loads) setup(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stepLimit)
+	defer cancel()
+	return all.together("setting up", func(l *load) error { return l.Setup(ctx) })
+}
+
+func (all loads) run(ctx context.Context) error {
+	return all.together("running", func(l *load) error { return l.Run(ctx) })
+}
+
+func (all loads) finish(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stepLimit)
+	defer cancel()
+	return all.together("finishing", func(l *load) error { return l.Finish(ctx) })
+}
+
+func (all loads) check(ctx context.Context) []verdict.Finding {
+	ctx, cancel := context.WithTimeout(ctx, stepLimit)
+	defer cancel()
+	var checking sync.WaitGroup
+	findings := make([][]verdict.Finding, len(all))
+	for i, l := range all {
+		checking.Go(func() {
+			if findings[i] = l.Check(ctx); len(findings[i]) == 0 {
+				findings[i] = []verdict.Finding{{Guarantee: verdict.Sound, Checker: l.env.Name, Status: verdict.Unproven, Summary: "it checked nothing"}}
+			}
+		})
+	}
+	checking.Wait()
+	return slices.Concat(findings...)
+}
+
+func (all loads) close() error {
+	return all.together("closing", func(l *load) error { return l.Close() })
+}
+
+func (all loads) together(doing string, step func(*load) error) error {
+	var stepping sync.WaitGroup
+	errs := make([]error, len(all))
+	for i, l := range all {
+		stepping.Go(func() {
+			if err := step(l); err != nil {
+				errs[i] = fmt.Errorf("%s %s: %w", doing, l.env.Name, err)
+			}
+		})
+	}
+	stepping.Wait()
+	return errors.Join(errs...)
+}

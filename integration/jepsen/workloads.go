@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/rangestore/rangestore/integration/jepsen/workload"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/bank"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/counter"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/followers"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/listappend"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/owners"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/pressure"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/register"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/sparse"
+)
+
+// workloads has every workload, under its name in the -workloads flag.
+var workloads = map[string]func(*workload.Env) workload.Workload{
+	"append":    listappend.New,
+	"bank":      bank.New,
+	"counter":   counter.New,
+	"followers": followers.New,
+	"owners":    owners.New,
+	"pressure":  pressure.New,
+	"register":  register.New,
+	"sparse":    sparse.New,
+}
+
+// measuredByRange are the prefixes of workloads that count bytes by range, and
+// so need their ranges to stay as they cut them.
+var measuredByRange = []string{"sparse/"}
