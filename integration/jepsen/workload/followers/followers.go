@@ -121,7 +121,7 @@ func (f *followers) Setup(ctx context.Context) error {
 	for i := keysPerRange; i < keys; i += keysPerRange {
 		bounds = append(bounds, f.key(keyName(i)))
 	}
-	return workload.Retry(ctx, func(ctx context.Context) error { return f.clients.Roaming.Split(ctx, bounds...) })
+	return workload.SplitAt(ctx, f.clients.Roaming, bounds)
 }
 
 // witness is what every consumer has.

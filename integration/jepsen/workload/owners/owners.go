@@ -72,7 +72,7 @@ func New(env *workload.Env) workload.Workload {
 }
 
 func (o *owners) key(span int, name string) []byte {
-	return fmt.Appendf(nil, "%s%d/%s", o.env.Prefix(), span, name)
+	return o.env.Key("%d/%s", span, name)
 }
 
 func (o *owners) span(span int) kv.Span { return kv.Prefix(string(o.key(span, ""))) }

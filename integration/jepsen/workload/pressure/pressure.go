@@ -67,9 +67,7 @@ func (p *pressure) Setup(ctx context.Context) error {
 	if err := p.clients.Connect(p.env); err != nil {
 		return err
 	}
-	return workload.Retry(ctx, func(ctx context.Context) error {
-		return p.clients.Roaming.Split(ctx, p.bulkSpan().Start, p.bulkSpan().End)
-	})
+	return workload.SplitAt(ctx, p.clients.Roaming, [][]byte{p.bulkSpan().Start, p.bulkSpan().End})
 }
 
 func (p *pressure) Run(ctx context.Context) error {

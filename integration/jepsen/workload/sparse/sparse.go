@@ -74,7 +74,7 @@ func (s *sparse) quiet() kv.Span { return kv.Prefix(s.env.Prefix() + "quiet/") }
 func (s *sparse) countKey() []byte { return append(s.quiet().Start, "count"...) }
 
 func (s *sparse) put(area string, i int) kv.Op {
-	return kv.Put(fmt.Appendf(nil, "%s%s/%04d", s.env.Prefix(), area, i), make([]byte, valueSize))
+	return kv.Put(s.env.Key("%s/%04d", area, i), make([]byte, valueSize))
 }
 
 func (s *sparse) Setup(ctx context.Context) (err error) {
