@@ -99,14 +99,15 @@ func (b *Bed) build(opts Options) (err error) {
 	}
 	count := opts.Nodes + opts.Spares
 	b.probe(opts, count)
-	for i := range count {
+	places, err := b.network.places(count)
+	if err != nil {
+		return err
+	}
+	for i, place := range places {
 		name := fmt.Sprintf("n%d", i+1)
-		n := &Node{Name: name, Log: filepath.Join(opts.Dir, name+".log"), bed: b}
+		n := &Node{Name: name, Log: filepath.Join(opts.Dir, name+".log"), bed: b, place: place}
 		b.nodes = append(b.nodes, n)
 		if n.disk, err = newDisk(filepath.Join(b.scratch, name), b.diskKind()); err != nil {
-			return err
-		}
-		if n.place, err = b.network.place(i); err != nil {
 			return err
 		}
 		if err := n.listen(); err != nil {

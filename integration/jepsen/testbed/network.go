@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/rangestore/rangestore/integration/internal/procs"
@@ -88,21 +89,29 @@ func (w *network) addHost(i int) error {
 	return err
 }
 
-// place returns the place of the i-th node. On a nil network that is loopback.
-func (w *network) place(i int) (place, error) {
+// places returns a place for each node. On a nil network they are on loopback.
+func (w *network) places(nodes int) ([]place, error) {
 	if w == nil {
-		addrs, err := procs.FreeAddrs(3)
-		if err != nil {
-			return place{}, err
-		}
-		return place{proxyHost: "127.0.0.1", client: addrs[0], http: addrs[1], peer: addrs[2]}, nil
+		return loopbackPlaces(nodes)
 	}
-	host := w.host(i)
-	return place{
-		host: host, proxyHost: w.gateway(), client: host + ":7420", http: host + ":7421", peer: host + ":7422",
-		enter: []string{tool("nsenter"), "--net=" + w.namespace(i)},
-		flags: []string{"--insecure"}, // it is not loopback, though no route leads here
-	}, nil
+	places := make([]place, nodes)
+	for i := range places {
+		host := w.host(i)
+		places[i] = place{
+			host: host, proxyHost: w.gateway(), client: host + ":7420", http: host + ":7421", peer: host + ":7422",
+			enter: []string{tool("nsenter"), "--net=" + w.namespace(i)},
+			flags: []string{"--insecure"}, // it is not loopback, though no route leads here
+		}
+	}
+	return places, nil
+}
+
+func loopbackPlaces(nodes int) (places []place, err error) {
+	addrs, err := procs.FreeAddrs(3 * nodes)
+	for own := range slices.Chunk(addrs, 3) {
+		places = append(places, place{proxyHost: "127.0.0.1", client: own[0], http: own[1], peer: own[2]})
+	}
+	return places, err
 }
 
 func (w *network) block(host string, port int) error {
