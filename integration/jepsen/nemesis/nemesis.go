@@ -32,23 +32,39 @@ type Nemesis struct {
 // It stops early, with an error, if a fault cannot be made or undone, or if the
 // cluster does not recover from a round.
 func (n *Nemesis) Run(ctx context.Context, loadEnded <-chan struct{}) error {
-	for s := newSchedule(n.Seed, n.Faults); len(n.Faults) > 0; {
-		r := s.next()
-		if !rest(r.quiet, loadEnded) {
-			break
+	// Splits and trims need a working cluster, so a round that waited for them
+	// would be long. They go on beside the rounds.
+	stop := make(chan struct{})
+	beside := make(chan error)
+	go func() {
+		beside <- n.playAll(ctx, newSchedule(n.Seed, n.Faults, ranges, horizons), stop, func(context.Context) error { return nil })
+	}()
+	// A whole cluster is what allows the next round to destroy a voter's data.
+	err := n.playAll(ctx, newSchedule(n.Seed, n.Faults, machines, network), loadEnded, n.Cluster.awaitWhole)
+	if err == nil {
+		<-loadEnded
+	}
+	close(stop)
+	return errors.Join(err, <-beside)
+}
+
+// playAll has every round end with settle.
+func (n *Nemesis) playAll(ctx context.Context, s *schedule, end <-chan struct{}, settle func(context.Context) error) error {
+	for r := s.next(); len(r.blows) > 0 && rest(r.quiet, end); r = s.next() {
+		ctx, cancel := context.WithTimeout(ctx, RecoveryLimit)
+		err := n.play(ctx, r, end)
+		if err == nil {
+			err = settle(ctx)
 		}
-		if err := n.play(ctx, r, loadEnded); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// play ends with a whole cluster. That is what allows the next round to destroy
-// a voter's data: all the others have theirs.
 func (n *Nemesis) play(ctx context.Context, r round, loadEnded <-chan struct{}) error {
-	ctx, cancel := context.WithTimeout(ctx, RecoveryLimit)
-	defer cancel()
 	var striking sync.WaitGroup
 	errs := make([]error, len(r.blows))
 	for i, b := range r.blows {
@@ -59,10 +75,7 @@ func (n *Nemesis) play(ctx context.Context, r round, loadEnded <-chan struct{}) 
 		})
 	}
 	striking.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	return n.Cluster.awaitWhole(ctx)
+	return errors.Join(errs...)
 }
 
 func (n *Nemesis) strike(ctx context.Context, b blow, loadEnded <-chan struct{}) error {

@@ -15,6 +15,8 @@ const (
 	shortLog = "32KiB"
 	// fillerSize is more than shortLog, for loads that write little.
 	fillerSize = 48 << 10
+	// logGrace is how long a leader keeps its log for a member that fell silent.
+	logGrace = 3 * time.Second
 )
 
 func (t *turn) killOne(ctx context.Context) error { return t.kill(t.targets(ctx)[:1]) }
@@ -60,6 +62,7 @@ func (t *turn) outrunLog(ctx context.Context) error {
 		if err := victim.Kill(); err != nil {
 			return err
 		}
+		t.length += logGrace
 		err := t.holdDoing(func() error {
 			_, err := t.client.Put(ctx, []byte(ownPrefix+"filler"), make([]byte, fillerSize))
 			return err

@@ -13,31 +13,34 @@ import (
 const (
 	// shortHistory is less than a follower may be away for.
 	shortHistory    = 2 * time.Second
-	reshapeInterval = 100 * time.Millisecond
+	reshapeInterval = 50 * time.Millisecond
 	// sampleSize is how many keys of a prefix a split chooses from.
 	sampleSize = 256
 )
 
-// reshape splits and merges by turns, so the number of ranges stays small.
+// reshape follows each split with a merge somewhere, so the number of ranges
+// stays about what the workloads chose.
 func (t *turn) reshape(ctx context.Context) error {
 	t.describe("split and merged ranges")
-	var done [2]int
-	end := time.Now().Add(t.length)
-	return t.seek(func() error {
-		for i, change := range []func(context.Context, []kv.Range) (bool, error){t.split, t.merge} {
-			changed, err := t.withRanges(ctx, change)
-			if err != nil {
-				return err
-			}
-			if changed {
-				done[i]++
-			}
+	splits, merges := 0, 0
+	for began := time.Now(); time.Since(began) < t.length || splits == 0 && time.Since(began) < patience; {
+		change, count := t.split, &splits
+		if splits > merges {
+			change, count = t.merge, &merges
 		}
-		if done != [2]int{} && (time.Now().After(end) || !rest(reshapeInterval, t.loadEnded)) {
-			t.witness("%d splits and %d merges were acknowledged", done[0], done[1])
+		changed, err := t.withRanges(ctx, change)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		if changed {
+			*count++
+			t.witness("%d splits and %d merges were acknowledged", splits, merges)
+		}
+		if !rest(reshapeInterval, t.loadEnded) {
+			break
+		}
+	}
+	return nil
 }
 
 // withRanges makes one brief try at act. It takes for a "no" the errors that
@@ -97,7 +100,7 @@ func (t *turn) merge(ctx context.Context, all []kv.Range) (bool, error) {
 }
 
 func (t *turn) mayReshape(r kv.Range) bool {
-	return !slices.ContainsFunc(t.nemesis.Untouched, func(prefix string) bool { return r.Span.Overlaps(kv.Prefix(prefix)) })
+	return r.Holder == 0 && !slices.ContainsFunc(t.nemesis.Untouched, func(prefix string) bool { return r.Span.Overlaps(kv.Prefix(prefix)) })
 }
 
 // trim only watches: the leader trims all the time, since history is short.

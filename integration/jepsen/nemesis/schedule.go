@@ -40,10 +40,12 @@ type schedule struct {
 	all, decks [tracks][]Fault
 }
 
-func newSchedule(seed uint64, faults []Fault) *schedule {
+func newSchedule(seed uint64, faults []Fault, on ...track) *schedule {
 	s := &schedule{rand: newRand(seed)}
 	for _, f := range faults {
-		s.all[f.track] = append(s.all[f.track], f)
+		if slices.Contains(on, f.track) {
+			s.all[f.track] = append(s.all[f.track], f)
+		}
 	}
 	return s
 }

@@ -8,7 +8,7 @@ import (
 
 func TestEveryFaultComesUpBeforeOneOfItsTrackRepeats(t *testing.T) {
 	for seed := range uint64(20) {
-		s, uses := newSchedule(seed, Faults()), map[string]int{}
+		s, uses := newSchedule(seed, Faults(), machines, network, ranges, horizons), map[string]int{}
 		for range 50 {
 			for _, b := range s.next().blows {
 				for _, other := range Faults() {
@@ -27,7 +27,7 @@ func TestEveryFaultComesUpBeforeOneOfItsTrackRepeats(t *testing.T) {
 
 func TestTheSeedDecidesTheSchedule(t *testing.T) {
 	deal := func(seed uint64) (blows []string) {
-		for s := newSchedule(seed, Faults()); len(blows) < 100; {
+		for s := newSchedule(seed, Faults(), machines, network, ranges, horizons); len(blows) < 100; {
 			for _, b := range s.next().blows {
 				blows = append(blows, fmt.Sprint(b.fault.Name, b.after, b.hold, b.seed))
 			}
@@ -41,7 +41,7 @@ func TestTheSeedDecidesTheSchedule(t *testing.T) {
 
 func TestFaultsOfMachinesAndTheNetworkMostlyOverlap(t *testing.T) {
 	const rounds = 200
-	s, overlaps := newSchedule(1, Faults()), 0
+	s, overlaps := newSchedule(1, Faults(), machines, network, ranges, horizons), 0
 	for range rounds {
 		blows := s.next().blows
 		if a, b := blows[machines], blows[network]; a.after < b.after+b.hold && b.after < a.after+a.hold {
