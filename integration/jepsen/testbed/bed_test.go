@@ -162,14 +162,17 @@ func TestPowerCutKeepsOnlyWhatWasSynced(t *testing.T) {
 	must(t, errors.Join(n.Crashes()...))
 }
 
-func TestFillDiskLeavesNoRoom(t *testing.T) {
+func TestFillLeavesNoRoomOnEitherKindOfDisk(t *testing.T) {
 	_, b := start(t, Options{Nodes: 1}, FullDisk)
-	n := b.nodes[0]
-	must(t, n.Kill()) // so that it frees nothing
-	write := func() error { return os.WriteFile(filepath.Join(n.disk.root, "file"), make([]byte, 16<<10), 0o600) }
-	must(t, errors.Join(n.FillDisk(), n.FillDisk()))
-	if err := write(); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatal("a write to the full disk returned", err)
+	must(t, b.nodes[0].Kill()) // so that it frees nothing
+	fallback, err := newDisk(filepath.Join(b.scratch, "fallback"), tmpfsDisk)
+	must(t, err)
+	for _, d := range []*disk{b.nodes[0].disk, fallback} {
+		write := func(size int) error { return os.WriteFile(filepath.Join(d.root, "file"), make([]byte, size), 0o600) }
+		must(t, errors.Join(d.fill(), d.fill()))
+		if err := write(16 << 10); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("a write to the full %s returned %v", d.root, err)
+		}
+		must(t, errors.Join(d.free(), write(2*tmpfsSlack)))
 	}
-	must(t, errors.Join(n.FreeDisk(), write()))
 }

@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// An ext4 disk takes memory only for what is written, but the ballast of a
-	// tmpfs takes it all.
-	ext4Size  = 2 << 30
-	tmpfsSize = 768 << 20
+	// diskSize takes memory only for what is written.
+	diskSize = 2 << 30
+	// Ballast does take memory on a tmpfs, so that is first shrunk to this much
+	// free space, which covers what the node writes meanwhile.
+	tmpfsSlack = 16 << 20
 
 	// ext4Options keep the file system from saving what the node did not ask it
 	// to: no commit by the clock, and no flush upon a rename. Discard returns the
@@ -47,7 +48,7 @@ func newDisk(root string, kind diskKind) (*disk, error) {
 	switch {
 	case err != nil:
 	case kind == tmpfsDisk:
-		err = mountTmpfs(root, tmpfsSize)
+		err = mountTmpfs(root, diskSize)
 	case kind == ext4Disk:
 		err = d.format()
 	}
@@ -62,7 +63,7 @@ func (d *disk) ballast() string { return filepath.Join(d.root, "ballast") }
 func (d *disk) image() string   { return d.root + ".img" }
 
 func (d *disk) format() error {
-	if err := errors.Join(os.WriteFile(d.image(), nil, 0o600), os.Truncate(d.image(), ext4Size)); err != nil {
+	if err := errors.Join(os.WriteFile(d.image(), nil, 0o600), os.Truncate(d.image(), diskSize)); err != nil {
 		return err
 	}
 	// No blocks are reserved, since the nodes run as root and could use them.
@@ -114,12 +115,17 @@ func (d *disk) unsynced() (bytes uint64) {
 
 // fill grows the ballast in ever smaller steps, until not one block is left.
 func (d *disk) fill() error {
+	if d.kind == tmpfsDisk {
+		if err := shrinkTmpfs(d.root, tmpfsSlack); err != nil {
+			return err
+		}
+	}
 	f, err := os.OpenFile(d.ballast(), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	size, err := f.Seek(0, io.SeekEnd)
-	for step := int64(ext4Size); step >= int64(os.Getpagesize()) && err == nil; {
+	for step := int64(diskSize); step >= int64(os.Getpagesize()) && err == nil; {
 		if err = allocate(f, size, step); errors.Is(err, syscall.ENOSPC) {
 			step, err = step/2, nil
 		} else {
@@ -129,7 +135,14 @@ func (d *disk) fill() error {
 	return errors.Join(err, f.Close())
 }
 
-func (d *disk) free() error { return d.remove(d.ballast()) }
+func (d *disk) free() error {
+	if d.kind == tmpfsDisk {
+		if err := resizeTmpfs(d.root, diskSize); err != nil {
+			return err
+		}
+	}
+	return d.remove(d.ballast())
+}
 
 func (d *disk) wipe() error { return d.remove(d.data()) }
 

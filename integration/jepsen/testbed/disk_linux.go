@@ -60,8 +60,22 @@ func allocate(f *os.File, offset, size int64) error {
 }
 
 // mountTmpfs mounts size bytes of memory at dir. Size 0 is no limit.
-func mountTmpfs(dir string, size int) error {
+func mountTmpfs(dir string, size uint64) error {
 	return os.NewSyscallError("mounting a tmpfs", unix.Mount("none", dir, "tmpfs", 0, fmt.Sprint("size=", size)))
+}
+
+func resizeTmpfs(dir string, size uint64) error {
+	return os.NewSyscallError("resizing a tmpfs", unix.Mount("", dir, "", unix.MS_REMOUNT, fmt.Sprint("size=", size)))
+}
+
+// shrinkTmpfs leaves at most room bytes free.
+func shrinkTmpfs(dir string, room uint64) error {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return os.NewSyscallError("statfs", err)
+	}
+	block := uint64(stat.Bsize)
+	return resizeTmpfs(dir, (stat.Blocks-stat.Bfree)*block+min(room, stat.Bfree*block))
 }
 
 // detach unmounts dir and all below it.
