@@ -16,6 +16,7 @@ const (
 	plotWidth  = 960
 	plotHeight = 300
 	laneHeight = 16
+	laneGap    = 10
 	// cell is the side of the squares in which calls of one outcome share a
 	// dot. It bounds the page's size, and unlike sampling it loses no outlier.
 	cell = 3
@@ -85,7 +86,7 @@ func draw(r Run) chart {
 	for _, outcome := range []history.Outcome{history.OK, history.Failed, history.Unknown} {
 		c.Series = append(c.Series, series{outcome, axis.dots(r.Calls, outcome)})
 	}
-	top := (len(c.Lanes) + 1) * laneHeight
+	top := (len(c.Lanes)+1)*laneHeight + laneGap
 	c.ViewBox = fmt.Sprint(-plotLeft, -top, plotLeft+plotWidth+2*laneHeight, top+plotHeight+2*laneHeight)
 	return c
 }
@@ -115,7 +116,7 @@ func (a timeAxis) bands(faults []history.Fault) (lanes []label, bands []band) {
 		i := slices.IndexFunc(lanes, func(l label) bool { return l.Text == f.Name })
 		if i < 0 {
 			i = len(lanes)
-			lanes = append(lanes, label{-(i + 1) * laneHeight, f.Name})
+			lanes = append(lanes, label{-(i+1)*laneHeight - laneGap, f.Name})
 		}
 		bands = append(bands, band{f, a.x(f.Start), max(a.x(f.End-f.Start), cell), lanes[i].At})
 	}
