@@ -20,13 +20,16 @@ import (
 
 const (
 	writers        = 8
-	readersPerNode = 2
+	readersPerNode = 3
 	pause          = 70 * time.Millisecond
 	// liveKeys are in use at a time, and give way to new ones after roundLength
 	// attempts to change them, which keeps each search short.
 	liveKeys    = 2
 	roundLength = 100
 )
+
+// readerDeadlines keep a read fresh, yet leave a waking node time to answer it.
+var readerDeadlines = workload.Deadlines{400 * time.Millisecond, 800 * time.Millisecond}
 
 // The names of the calls.
 const (
@@ -89,7 +92,7 @@ func (r *registers) Run(ctx context.Context) error {
 	for i := range callers {
 		callers[i] = workload.Caller{Process: i, Pause: pause, Deadlines: workload.Mixed}
 		if i >= writers {
-			callers[i].Deadlines = workload.Short
+			callers[i].Pause, callers[i].Deadlines = 2*pause, readerDeadlines
 		}
 	}
 	r.env.Drive(ctx, callers, r.step)

@@ -26,7 +26,14 @@ type native struct{ *client.Client }
 
 func dialNative(endpoints []string) (Store, error) {
 	c, err := client.Dial(client.Options{Endpoints: endpoints})
-	return native{c}, err
+	switch {
+	case err != nil:
+		return nil, err
+	case len(endpoints) == 1:
+		return withPatientReads(native{c}, endpoints[0])
+	default:
+		return native{c}, nil
+	}
 }
 
 func (n native) Read(ctx context.Context, key string) (string, error) {
@@ -54,9 +61,15 @@ func (n native) Swap(ctx context.Context, key, expect, value string) (string, er
 		return "", err
 	case res.Succeeded:
 		return expect, nil
-	case len(res.Ops[0].Items) == 0:
-		return "", nil
 	default:
-		return string(res.Ops[0].Items[0].Value), nil
+		return valueIn(res), nil
 	}
+}
+
+// valueIn returns the answer to a transaction of one get.
+func valueIn(res kv.Result) string {
+	if items := res.Ops[0].Items; len(items) > 0 {
+		return string(items[0].Value)
+	}
+	return ""
 }
