@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	spans      = 3
+	spans      = 4
 	contenders = 6
 	// tenureTime bounds all the calls of one tenure, an expiry included.
 	tenureTime = 8 * time.Second
@@ -93,7 +93,7 @@ func (o *owners) Setup(ctx context.Context) error {
 func (o *owners) Run(ctx context.Context) error {
 	callers := o.clients.Callers(contenders, 100*time.Millisecond, workload.Deadlines{tenureTime})
 	o.env.Drive(ctx, callers, func(ctx context.Context, c *workload.Caller) {
-		t := tenure{owners: o, Caller: c, index: c.Rand.IntN(spans)}
+		t := tenure{owners: o, Caller: c, index: c.Rand.IntN(spans), pause: pauses[c.Rand.IntN(len(pauses))]}
 		t.serve(ctx)
 	})
 	return nil

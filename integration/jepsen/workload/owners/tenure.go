@@ -14,38 +14,45 @@ import (
 )
 
 const (
-	ttl = time.Second
+	shortTTL = time.Second
+	longTTL  = 4 * time.Second
 	// patience is how long a contender waits for a span before it evicts the holder.
-	patience = 1500 * time.Millisecond
+	patience = 2 * time.Second
 	// maxIncrements bounds those of one tenure, before the one that pauses.
-	maxIncrements = 12
+	maxIncrements = 6
 	thinkTime     = 10 * time.Millisecond
 	expiryPoll    = 50 * time.Millisecond
 )
 
-// pauses are the ways to lose a lease between a read and its write.
-var pauses = []struct {
+// pause is a way to lose a lease between a read and its write.
+type pause struct {
 	name string
+	ttl  time.Duration
 	lose func(*tenure, context.Context, *client.Lease) error
-}{
-	{"expired", (*tenure).expire},
-	{"revoked", (*tenure).revoke},
-	{"released", (*tenure).release},
-	{"transferred", (*tenure).transfer},
-	{"won again", (*tenure).winAgain},
+	// unfenced leaves the fence off the write, which then only the guard stops.
+	unfenced bool
+}
+
+var pauses = []pause{
+	{name: "expired", ttl: shortTTL, lose: (*tenure).expire},
+	{name: "revoked", ttl: longTTL, lose: (*tenure).revoke},
+	{name: "released", ttl: longTTL, lose: (*tenure).release},
+	{name: "transferred", ttl: longTTL, lose: (*tenure).transfer},
+	{name: "won again", ttl: longTTL, lose: (*tenure).winAgain},
+	{name: "unfenced", ttl: longTTL, lose: (*tenure).release, unfenced: true},
 }
 
 // tenure is one contender's turn at one span, under a session of its own.
-//
-// It ends at its first error. After an unknown outcome it must: that write could
-// land after the next one under the same fence, and undo it in a correct store.
 type tenure struct {
 	*owners
 	*workload.Caller
 	index   int
+	pause   pause
 	session *client.Session
 }
 
+// serve increments a few times, and then once more with a pause in the middle.
+// Errors end it early, and are in the history.
 func (t *tenure) serve(ctx context.Context) {
 	var err error
 	if t.session, err = t.open(ctx); err != nil {
@@ -53,41 +60,38 @@ func (t *tenure) serve(ctx context.Context) {
 	}
 	defer expireOrClose(t.session)
 	lease, err := t.acquire(ctx)
-	if errors.Is(err, kv.ErrLeased) {
-		_ = t.revoke(ctx, nil) // races with the holder's writes; the history has the outcome
+	if err != nil {
+		if errors.Is(err, kv.ErrLeased) {
+			_ = t.revoke(ctx, nil) // races with the holder's writes
+		}
+		return
 	}
 	for n := t.Rand.IntN(maxIncrements); err == nil && n >= 0; n-- {
 		err = t.increment(ctx, lease)
 	}
-	if err == nil {
-		t.overstay(ctx, lease)
-	}
-}
+	inDoubt := errors.Is(err, kv.ErrOutcomeUnknown)
 
-// expireOrClose ends a session. One that cannot be closed expires within its TTL.
-func expireOrClose(s *client.Session) { _ = s.Close() }
-
-// overstay reads, loses the lease, and writes. The write's outcome is history.
-func (t *tenure) overstay(ctx context.Context, lease *client.Lease) {
 	value, err := t.read(ctx)
 	if err != nil {
 		return
 	}
-	choice := t.Rand.IntN(len(pauses) + 1)
-	if choice == len(pauses) {
-		if t.release(ctx, lease) == nil {
-			_ = t.write(ctx, value+1, "unfenced", kv.Fence{})
+	fence, stale := lease.Fence(), t.pause.name
+	if t.pause.lose(t, ctx, lease) != nil {
+		// The lease may still be good. A write in doubt could then land after the
+		// read, and so lose an update in a correct store.
+		if inDoubt {
+			return
 		}
-		return
-	}
-	// If the pause fails, the lease may or may not be over, and epochs decide.
-	var stale string
-	if pauses[choice].lose(t, ctx, lease) == nil {
-		stale = pauses[choice].name
+		stale = ""
+	} else if t.pause.unfenced {
+		fence = kv.Fence{}
 	}
 	workload.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(10*thinkTime))))
-	_ = t.write(ctx, value+1, stale, lease.Fence())
+	_ = t.write(ctx, value+1, stale, fence)
 }
+
+// expireOrClose ends a session. One that cannot be closed expires within its TTL.
+func expireOrClose(s *client.Session) { _ = s.Close() }
 
 func (t *tenure) expire(ctx context.Context, lease *client.Lease) error {
 	t.session.Abandon()
@@ -146,7 +150,7 @@ func (t *tenure) winAgain(ctx context.Context, lease *client.Lease) error {
 
 func (t *tenure) open(ctx context.Context) (s *client.Session, err error) {
 	err = t.chore("open-session", func() error {
-		s, err = t.Client.NewSession(ctx, fmt.Sprintf("%s-%d", t.env.Name, t.Process), ttl)
+		s, err = t.Client.NewSession(ctx, fmt.Sprintf("%s-%d", t.env.Name, t.Process), t.pause.ttl)
 		return err
 	})
 	return s, err
@@ -170,6 +174,8 @@ func (t *tenure) increment(ctx context.Context, lease *client.Lease) error {
 		return err
 	}
 	workload.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(2*thinkTime))))
+	ctx, cancel := context.WithTimeout(ctx, workload.Mixed[t.Rand.IntN(len(workload.Mixed))])
+	defer cancel()
 	return t.write(ctx, value+1, "", lease.Fence())
 }
 
@@ -190,8 +196,6 @@ func (t *tenure) read(ctx context.Context) (value int, err error) {
 // write goes around the Lease, which would not even send a write that it knows
 // to be late. It leaves a receipt, by which an unknown outcome is resolved.
 func (t *tenure) write(ctx context.Context, value int, stale string, fence kv.Fence) error {
-	ctx, cancel := context.WithTimeout(ctx, workload.Mixed[t.Rand.IntN(len(workload.Mixed))])
-	defer cancel()
 	w := write{ID: t.lastID.Add(1), Span: t.index, Epoch: fence.Epoch, Value: value, Stale: stale}
 	txn := kv.Txn{Then: []kv.Op{
 		kv.Put(t.key(t.index, "counter"), []byte(strconv.Itoa(value))),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,17 +16,22 @@ import (
 const (
 	burstCalls = 200
 	burstPause = 2 * time.Second
-	// A flood is more calls than a client queues for one member. It is the second
-	// burst, and then one of each floodEvery.
-	floodCalls = 24_000
-	floodEvery = 30
-	// burstTime is short because the client retries a refusal while it has time.
-	burstTime = 400 * time.Millisecond
+	burstTime  = 2 * time.Second
+
+	// A flood is the second burst, and then one of each floodEvery. It adds more
+	// bytes than a client queues for one member, as reads, which cost no disk.
+	// Enough small calls to overload would starve the harness itself.
+	floodEvery  = 10
+	ballastSize = 1 << 20
+	ballast     = 96
+	// A flood's puts are padded, so that they do not all fit between the reads.
+	paddingSize = 16 << 10
 )
 
 // How a call of a burst ended.
 const (
 	acknowledged = 'a'
+	answered     = 'r' // a read
 	unknown      = '?'
 	overloaded   = 'o'
 	unavailable  = 'u'
@@ -37,7 +43,7 @@ const (
 // call, or it would drown all others.
 type burst struct {
 	Number int `json:"number"`
-	// Endings has a letter for each put.
+	// Endings has a letter for each call.
 	Endings string `json:"endings"`
 	// Rejection is the error of one that was rejected.
 	Rejection string `json:"rejection,omitempty"`
@@ -49,38 +55,51 @@ func burstKey(number, call int) string { return fmt.Sprintf("%d/%d", number, cal
 
 func (p *pressure) sendBursts(ctx context.Context) {
 	for number := 0; workload.Sleep(ctx, min(burstPause, p.env.Duration/4)); number++ {
-		calls := burstCalls
-		if number%floodEvery == 1 {
-			calls = floodCalls
-		}
-		_, _ = p.bursts.Do(burstProcess, "burst", burst{Number: number}, func(b *burst) error { return p.send(ctx, b, calls) })
+		_, _ = p.bursts.Do(burstProcess, "burst", burst{Number: number}, func(b *burst) error { return p.send(ctx, b) })
 	}
 }
 
-// send fails if no put was acknowledged.
-func (p *pressure) send(ctx context.Context, b *burst, calls int) error {
-	var (
-		all     sync.WaitGroup
-		errs    = make([]error, calls)
-		start   = make(chan struct{})
-		endings = make([]byte, calls)
-	)
-	ctx, cancel := context.WithCancel(ctx)
+// plan returns the calls of a burst, and how many of the first are ballast.
+func (p *pressure) plan(number int) (txns []kv.Txn, reads int) {
+	var padding []kv.Compare
+	if number%floodEvery == 1 {
+		weigh := func(size int) []kv.Compare { return []kv.Compare{kv.ValueIs(p.env.Key("none"), make([]byte, size))} }
+		txns = slices.Repeat([]kv.Txn{{If: weigh(ballastSize)}}, ballast)
+		padding = weigh(paddingSize)
+	}
+	reads = len(txns)
+	for range burstCalls {
+		put := []kv.Op{kv.Put([]byte(p.burstPrefix()+burstKey(number, len(txns))), nil)}
+		txns = append(txns, kv.Txn{If: padding, Then: put, Else: put})
+	}
+	return txns, reads
+}
+
+// send fails if no call succeeded.
+func (p *pressure) send(ctx context.Context, b *burst) error {
+	txns, reads := p.plan(b.Number)
+	errs, endings := make([]error, len(txns)), make([]byte, len(txns))
+	ctx, cancel := context.WithTimeout(ctx, burstTime)
 	defer cancel()
-	for i := range calls {
+	var all sync.WaitGroup
+	for i, txn := range txns {
 		all.Go(func() {
-			<-start
-			_, errs[i] = p.clients.Roaming.Put(ctx, []byte(p.burstPrefix()+burstKey(b.Number, i)), nil)
+			_, errs[i] = p.clients.Roaming.Txn(ctx, txn)
+			// The client retries a refusal while it has time. So that the caller
+			// sees it, a flood ends with its first answer.
+			if reads > 0 {
+				cancel()
+			}
 		})
 	}
-	close(start)
-	defer time.AfterFunc(burstTime, cancel).Stop()
 	all.Wait()
 
 	outcome := errs[0]
 	for i, err := range errs {
 		if endings[i] = ending(err); endings[i] == rejected {
 			b.Rejection = err.Error()
+		} else if err == nil && i < reads {
+			endings[i] = answered
 		}
 		if err == nil || outcome != nil && endings[i] == unknown {
 			outcome = err

@@ -59,13 +59,13 @@ func (o observed) check(name string) verdict.Finding {
 	tally.Require("bursts", len(o.bursts), 1)
 	tally.Require("sessions", len(o.sessions), 1)
 	return tally.Finding(verdict.Bounded, name,
-		"nodes peaked at %d of %d MiB under %d stalled readers and %d MiB of large values; of the puts in %d bursts, "+
-			"%d were acknowledged, %d overloaded, %d unavailable and %d unknown; %d of %d sessions were lost",
+		"nodes peaked at %d of %d MiB under %d stalled readers and %d MiB of large values; of the calls in %d bursts, "+
+			"%d succeeded, %d were overloaded, %d unavailable and %d unknown; %d of %d sessions were lost",
 		o.peakRSS>>20, memoryBound>>20, o.stalls, o.bulkWrites*bulkValueSize>>20, len(o.bursts),
-		endings[acknowledged], endings[overloaded], endings[unavailable], endings[unknown], lost, len(o.sessions))
+		endings[acknowledged]+endings[answered], endings[overloaded], endings[unavailable], endings[unknown], lost, len(o.sessions))
 }
 
-// checkBursts returns how many puts ended in each way.
+// checkBursts returns how many calls ended in each way.
 func (o observed) checkBursts(tally *verdict.Tally) map[rune]int {
 	endings := map[rune]int{}
 	for _, op := range o.bursts {
@@ -73,7 +73,7 @@ func (o observed) checkBursts(tally *verdict.Tally) map[rune]int {
 			endings[ending]++
 			switch key := burstKey(op.Data.Number, i); {
 			case ending == rejected:
-				tally.Violate("put %s failed, and not retryably: %s", key, op.Data.Rejection)
+				tally.Violate("call %s failed, and not retryably: %s", key, op.Data.Rejection)
 			case ending == acknowledged && !o.written[key]:
 				tally.Violate("put %s was acknowledged, and is missing", key)
 			case (ending == overloaded || ending == unavailable) && o.written[key]:

@@ -27,6 +27,8 @@ const (
 	maxChanges  = 5
 	noiseWrites = 60
 	writePause  = 10 * time.Millisecond
+	// maxAbsence cuts the noise short while writes are slow.
+	maxAbsence  = 3 * time.Second
 	writeTime   = time.Second
 	catchUpTime = 10 * time.Second
 )
@@ -98,12 +100,12 @@ func (s *sparse) Setup(ctx context.Context) (err error) {
 
 func (s *sparse) Run(ctx context.Context) error {
 	for {
-		for range s.rand.IntN(maxChanges + 1) {
+		for range 1 + s.rand.IntN(maxChanges) {
 			if s.write(ctx, "change", s.put("quiet", s.rand.IntN(keys)), kv.Add(s.countKey(), 1)) == nil {
 				s.acknowledged++
 			}
 		}
-		for i := range noiseWrites {
+		for i, began := 0, time.Now(); i < noiseWrites && time.Since(began) < maxAbsence; i++ {
 			if !workload.Sleep(ctx, writePause) {
 				return nil
 			}
