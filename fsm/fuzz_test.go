@@ -103,29 +103,50 @@ func wantUnreadable(t *testing.T, err error) {
 	}
 }
 
-// FuzzBackup seals any frames as a backup. One that passes its checks must
-// restore, show the same manifest from disk, and begin a timeline that serves.
 func FuzzBackup(f *testing.F) {
 	old, _ := livedIn(f)
 	f.Add(old.transferTo(nil))
-	f.Fuzz(func(t *testing.T, frames []byte) {
-		backup := append([]byte(transfer.BackupHeader), seal(t, framesOf(frames))...)
-		manifest, err := CheckBackup(bytes.NewReader(backup))
-		if err != nil {
-			wantUnreadable(t, err)
-			return
+	f.Fuzz(func(t *testing.T, frames []byte) { restoreSealed(t, framesOf(frames)) })
+}
+
+// FuzzBackupEntry replaces one stored entry, so no input is lost to the framing.
+func FuzzBackupEntry(f *testing.F) {
+	old, _ := livedIn(f)
+	sound := old.transferTo(nil)
+	entries := framesOf(sound)[1]
+	for i, key := range entries.Keys {
+		f.Add(uint(i), key, entries.Values[i])
+	}
+	f.Fuzz(func(t *testing.T, i uint, key, value []byte) {
+		frames := framesOf(sound)
+		i %= uint(len(entries.Keys))
+		if bytes.Equal(key, entries.Keys[i]) && bytes.Equal(value, entries.Values[i]) {
+			return // FuzzBackup's seed restores this one
 		}
-		m := newMember(t)
-		check(t, m.Restore(bytes.NewReader(backup)))
-		if stored := m.state.manifest(); !reflect.DeepEqual(stored, manifest) {
-			t.Fatalf("the backup shows %+v, and restores as %+v", manifest, stored)
-		}
-		check(t, m.BeginTimeline(Origin{RaftIndex: 2, RaftTerm: 2}))
-		m.term = 3
-		m.must(openReq("new"))
-		m.sweep()
-		hear(t, m.follow(Question{Span: userKeys()}))
+		frames[1].Keys[i], frames[1].Values[i] = key, value
+		restoreSealed(t, frames)
 	})
+}
+
+// restoreSealed makes a backup of any frames. If it passes its checks, it must
+// restore to the same manifest, and begin a timeline that serves.
+func restoreSealed(t *testing.T, frames []*statepb.Frame) {
+	backup := append([]byte(transfer.BackupHeader), seal(t, frames)...)
+	manifest, err := CheckBackup(bytes.NewReader(backup))
+	if err != nil {
+		wantUnreadable(t, err)
+		return
+	}
+	m := newMember(t)
+	check(t, m.Restore(bytes.NewReader(backup)))
+	if stored := m.state.manifest(); !reflect.DeepEqual(stored, manifest) {
+		t.Fatalf("the backup shows %+v, and restores as %+v", manifest, stored)
+	}
+	check(t, m.BeginTimeline(Origin{RaftIndex: 2, RaftTerm: 2}))
+	m.term = 3
+	m.must(openReq("new"))
+	m.sweep()
+	hear(t, m.follow(Question{Span: userKeys()}))
 }
 
 // FuzzReceive also puts the checksum right, to reach the code behind it.
