@@ -41,15 +41,15 @@ var bugs = []bug{
 		name:     "record-dropped",
 		file:     "fsm/follow.go",
 		correct:  "return imaged || !a.Span.Contains(c.Key)",
-		broken:   "return imaged || !a.Span.Contains(c.Key) || a.at.lsn%251 == 0",
+		broken:   "return imaged || !a.Span.Contains(c.Key) || a.at.lsn%29 == 0",
 		workload: "followers", faults: "kill-one", guarantee: verdict.Followed,
 	},
 	{
 		// SIGKILL would not show it, since the kernel keeps what was written.
 		name:     "ack-before-sync",
-		file:     "store/internal/consensus/log.go",
-		correct:  "openBolt(path, bbolt.Options{",
-		broken:   "openBolt(path, bbolt.Options{NoSync: true, ",
+		file:     "store/internal/consensus/bolt.go",
+		correct:  "raftboltdb.Options{Path: path,",
+		broken:   "raftboltdb.Options{Path: path, NoSync: true,",
 		workload: "counter", faults: "power-cut", guarantee: verdict.Durable,
 	},
 }
