@@ -47,6 +47,7 @@ func TestCheck(t *testing.T) {
 		{"unknown write lands late", "", []op{put(0, "a", unknown), put(10, "b", ok), get(20, "b"), last("a")}},
 		{"unknown write never lands", "", []op{put(0, "a", ok), put(10, "b", unknown), last("a")}},
 		{"unknown write seen only by an unknown swap", "", []op{put(0, "a", unknown), cas(10, "a", "b", "", unknown), last("b")}},
+		{"swap finds another value", "", []op{put(0, "a", ok), cas(10, "", "b", "a", ok), last("a")}},
 		{"stale read", "G2", []op{put(0, "a", ok), put(10, "b", ok), get(20, "a"), last("b")}},
 		{"failed write is seen", "G2", []op{put(0, "a", failed), last("a")}},
 		{"two swaps of one value", "G2", []op{cas(0, "", "a", "", ok), cas(1, "", "b", "", ok), last("b")}},

@@ -67,10 +67,10 @@ func describe(o op) string {
 	if o.Outcome == history.Unknown {
 		seen = "unknown"
 	}
-	switch {
-	case o.Name == swap:
+	switch o.Name {
+	case swap:
 		return fmt.Sprintf("cas(%s, %s) saw %s", show(o.Data.Expect), o.Data.Value, seen)
-	case o.Name == write:
+	case write:
 		return fmt.Sprintf("write(%s) %s", o.Data.Value, o.Outcome)
 	default:
 		return "read saw " + seen
