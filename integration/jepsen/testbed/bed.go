@@ -128,7 +128,7 @@ func (b *Bed) build(opts Options) (err error) {
 
 // probe finds out what the machine allows by trying it.
 func (b *Bed) probe(opts Options, nodes int) {
-	err := notIsolated
+	err := errNotIsolated
 	if opts.Unprivileged {
 		err = errors.New("the run was asked to use no privilege")
 	}

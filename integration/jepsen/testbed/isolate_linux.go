@@ -25,9 +25,9 @@ const (
 	interruptGrace = time.Minute
 )
 
-// notIsolated is why this process has no namespaces of its own, or nil if it
+// errNotIsolated is why this process has no namespaces of its own, or nil if it
 // has. It describes the process, so it is global. Only Isolate writes it.
-var notIsolated = errors.New("the program runs in no namespaces of its own")
+var errNotIsolated = errors.New("the program runs in no namespaces of its own")
 
 // Isolate executes the program again in network, mount and pid namespaces of its
 // own, so that the kernel removes all it made when it ends, even by SIGKILL.
@@ -38,11 +38,11 @@ var notIsolated = errors.New("the program runs in no namespaces of its own")
 // process, and where the system allows no namespaces, it returns false at once.
 func Isolate(ctx context.Context) (code int, outer bool, err error) {
 	if stage := os.Getenv(stageEnv); stage != "" && os.Getpid() == 1 {
-		notIsolated = errors.Join(os.Unsetenv(stageEnv), furnish())
-		if stage == stageTrial && notIsolated == nil {
+		errNotIsolated = errors.Join(os.Unsetenv(stageEnv), furnish())
+		if stage == stageTrial && errNotIsolated == nil {
 			return 0, true, nil
 		}
-		return 0, false, notIsolated
+		return 0, false, errNotIsolated
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -52,7 +52,7 @@ func Isolate(ctx context.Context) (code int, outer bool, err error) {
 	for _, attr := range []*syscall.SysProcAttr{namespaces(), withUser(namespaces())} {
 		// Some systems grant the namespaces and then refuse all that is done in them.
 		if out, err := again(ctx, stageTrial, attr).CombinedOutput(); err != nil {
-			notIsolated = fmt.Errorf("this user may not create namespaces: %s", strings.TrimSpace(fmt.Sprintf("%v %s", err, out)))
+			errNotIsolated = fmt.Errorf("this user may not create namespaces: %s", strings.TrimSpace(fmt.Sprintf("%v %s", err, out)))
 			continue
 		}
 		cmd := again(ctx, stageRun, attr)

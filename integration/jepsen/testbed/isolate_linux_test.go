@@ -29,8 +29,8 @@ func TestARunEndsWithItsOuterProcess(t *testing.T) {
 		stop()
 		os.Exit(interruptedCode)
 	}
-	if notIsolated != nil {
-		t.Skip(notIsolated)
+	if errNotIsolated != nil {
+		t.Skip(errNotIsolated)
 	}
 	for sig, want := range map[syscall.Signal]int{syscall.SIGINT: interruptedCode, syscall.SIGTERM: interruptedCode, syscall.SIGKILL: -1} {
 		cmd := procs.Command(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$")

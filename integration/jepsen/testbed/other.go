@@ -8,7 +8,7 @@ import (
 	"os"
 )
 
-var notIsolated = errors.New("only Linux has namespaces")
+var errNotIsolated = errors.New("only Linux has namespaces")
 
 // Isolate does nothing: only Linux has namespaces.
 func Isolate(context.Context) (code int, outer bool, err error) { return 0, false, nil }
