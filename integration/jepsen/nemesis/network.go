@@ -3,6 +3,7 @@ package nemesis
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rangestore/rangestore/integration/jepsen/testbed"
@@ -19,7 +20,7 @@ type cut struct{ from, to []*testbed.Node }
 
 func (t *turn) partition(ctx context.Context) error {
 	order, size := t.targets(ctx), t.minority()
-	few, many := order[:size], append(order[size:], t.spares...)
+	few, many := order[:size], slices.Concat(order[size:], t.spares)
 	t.describe("%s cut off from %s", t.names(few...), t.names(order[size:]...))
 	return t.block(cut{few, many}, cut{many, few})
 }

@@ -72,7 +72,7 @@ func (t *turn) hold() { rest(t.length, t.loadEnded) }
 
 // holdDoing is hold for a fault that must be kept up, by calling act now and then.
 func (t *turn) holdDoing(act func() error) error {
-	for range 1 + t.length/upkeepInterval {
+	for began := time.Now(); time.Since(began) < t.length; {
 		if err := act(); err != nil || !rest(upkeepInterval, t.loadEnded) {
 			return err
 		}
