@@ -26,9 +26,7 @@ var (
 )
 
 func txn(lsn uint64, e ...entry) event { return event{Kind: rangefollow.KindTxn, LSN: lsn, Entries: e} }
-func image(lsn uint64, e ...entry) event {
-	return event{Kind: rangefollow.KindImage, LSN: lsn, Entries: e}
-}
+func image(e ...entry) event           { return event{Kind: rangefollow.KindImage, LSN: 30, Entries: e} }
 func reset(lsn uint64, s ...span) event {
 	return event{Kind: rangefollow.KindReset, LSN: lsn, Spans: s}
 }
@@ -45,13 +43,13 @@ func TestAudit(t *testing.T) {
 	}{
 		"tail":                 {events(reset(5, all), mark(5), first, txn(15), mark(19), second, third), ""},
 		"clipped":              {trace{Span: span{"b", "c"}, Events: []event{txn(10, b1), txn(20, b2), mark(30)}}, ""},
-		"image beside a tail":  {events(first, reset(30, left), image(30, a4), txn(20, b2), mark(30)), ""},
+		"image beside a tail":  {events(first, reset(30, left), image(a4), txn(20, b2), mark(30)), ""},
 		"aborted image":        {events(first, reset(30, left), txn(20, b2), abort, second, third), ""},
-		"broken image":         {events(first, reset(30, left), txn(20, b2), reset(30, all), image(30, a4), image(30, b2), mark(30)), ""},
+		"broken image":         {events(first, reset(30, left), txn(20, b2), reset(30, all), image(a4), image(b2), mark(30)), ""},
 		"views":                {views(view{5, nil}, view{25, []entry{b2}}, last), ""},
 		"dropped":              {events(first, third), "LSN 20 was never delivered"},
 		"dropped before mark":  {events(first, second, mark(30)), "LSN 30 was never delivered"},
-		"dropped beside image": {events(first, reset(30, left), image(30, a4), mark(30)), "LSN 20 was never delivered"},
+		"dropped beside image": {events(first, reset(30, left), image(a4), mark(30)), "LSN 20 was never delivered"},
 		"torn":                 {events(txn(10, a1)), "lacks {Key:b"},
 		"repeated":             {events(first, first), "had been delivered"},
 		"below a mark":         {events(first, mark(18), txn(15)), "had been delivered"},
@@ -59,8 +57,8 @@ func TestAudit(t *testing.T) {
 		"not clipped":          {trace{Span: left, Events: []event{first}}, "in excess"},
 		"mark goes back":       {events(first, mark(9)), "goes back"},
 		"reset goes back":      {events(first, reset(9, all)), "goes back"},
-		"stale image":          {events(reset(30, all), image(30, a1, b2), mark(30)), "in place of"},
-		"image without reset":  {events(image(30, a4)), "no reset"},
+		"stale image":          {events(reset(30, all), image(a1, b2), mark(30)), "in place of"},
+		"image without reset":  {events(image(a4)), "no reset"},
 		"keys left forgotten":  {events(first, reset(30, all), reset(30, left)), "covers only"},
 		"stops early":          {events(first, second), "short of 30"},
 		"torn view":            {views(view{20, []entry{a1, b2}}, last), "view 0 at LSN 20"},

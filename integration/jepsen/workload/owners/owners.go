@@ -94,12 +94,18 @@ func (o *owners) Run(ctx context.Context) error {
 	callers := o.clients.Callers(contenders, 100*time.Millisecond, workload.Deadlines{tenureTime})
 	o.env.Drive(ctx, callers, func(ctx context.Context, c *workload.Caller) {
 		t := tenure{owners: o, Caller: c, index: c.Rand.IntN(spans), pause: pauses[c.Rand.IntN(len(pauses))]}
-		t.serve(ctx)
+		_ = t.serve(ctx) // the history has every error
 	})
 	return nil
 }
 
 func (o *owners) Finish(ctx context.Context) error {
+	// Faults may have cut every tenure short, so the healed cluster gets one more.
+	caller := workload.Caller{Process: contenders, Client: o.clients.Roaming, Rand: o.env.Rand(contenders)}
+	last := tenure{owners: o, Caller: &caller, pause: wonAgain}
+	if err := workload.Retry(ctx, last.serve); err != nil {
+		return err
+	}
 	finals := history.NewLog[outcome](o.env.Recorder, o.env.Name)
 	return workload.Retry(ctx, func(ctx context.Context) error {
 		op, err := finals.Do(0, "final", outcome{}, func(final *outcome) error { return o.readAll(ctx, final) })

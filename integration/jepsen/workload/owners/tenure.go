@@ -33,12 +33,14 @@ type pause struct {
 	unfenced bool
 }
 
+var wonAgain = pause{name: "won again", ttl: longTTL, lose: (*tenure).winAgain}
+
 var pauses = []pause{
 	{name: "expired", ttl: shortTTL, lose: (*tenure).expire},
 	{name: "revoked", ttl: longTTL, lose: (*tenure).revoke},
 	{name: "released", ttl: longTTL, lose: (*tenure).release},
 	{name: "transferred", ttl: longTTL, lose: (*tenure).transfer},
-	{name: "won again", ttl: longTTL, lose: (*tenure).winAgain},
+	wonAgain,
 	{name: "unfenced", ttl: longTTL, lose: (*tenure).release, unfenced: true},
 }
 
@@ -52,11 +54,10 @@ type tenure struct {
 }
 
 // serve increments a few times, and then once more with a pause in the middle.
-// Errors end it early, and are in the history.
-func (t *tenure) serve(ctx context.Context) {
-	var err error
+// It returns nil if the store decided that last write, one way or the other.
+func (t *tenure) serve(ctx context.Context) (err error) {
 	if t.session, err = t.open(ctx); err != nil {
-		return
+		return err
 	}
 	defer expireOrClose(t.session)
 	lease, err := t.acquire(ctx)
@@ -64,7 +65,7 @@ func (t *tenure) serve(ctx context.Context) {
 		if errors.Is(err, kv.ErrLeased) {
 			_ = t.revoke(ctx, nil) // races with the holder's writes
 		}
-		return
+		return err
 	}
 	for n := t.Rand.IntN(maxIncrements); err == nil && n >= 0; n-- {
 		err = t.increment(ctx, lease)
@@ -73,22 +74,27 @@ func (t *tenure) serve(ctx context.Context) {
 
 	value, err := t.read(ctx)
 	if err != nil {
-		return
+		return err
 	}
 	fence, stale := lease.Fence(), t.pause.name
-	if t.pause.lose(t, ctx, lease) != nil {
+	if err := t.pause.lose(t, ctx, lease); err != nil {
 		// The lease may still be good. A write in doubt could then land after the
 		// read, and so lose an update in a correct store.
 		if inDoubt {
-			return
+			return err
 		}
 		stale = ""
 	} else if t.pause.unfenced {
 		fence = kv.Fence{}
 	}
 	workload.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(10*thinkTime))))
-	_ = t.write(ctx, value+1, stale, fence)
+	if err := t.write(ctx, value+1, stale, fence); !isRefusal(err) {
+		return err
+	}
+	return nil
 }
+
+func isRefusal(err error) bool { return errors.Is(err, kv.ErrFenced) || errors.Is(err, kv.ErrLeased) }
 
 // expireOrClose ends a session. One that cannot be closed expires within its TTL.
 func expireOrClose(s *client.Session) { _ = s.Close() }
@@ -206,7 +212,7 @@ func (t *tenure) write(ctx context.Context, value int, stale string, fence kv.Fe
 	}
 	_, err := t.writes.Do(t.Process, "write", w, func(w *write) error {
 		result, err := t.Client.Txn(ctx, txn)
-		w.LSN, w.Refused = result.LSN, errors.Is(err, kv.ErrFenced) || errors.Is(err, kv.ErrLeased)
+		w.LSN, w.Refused = result.LSN, isRefusal(err)
 		return err
 	})
 	return err

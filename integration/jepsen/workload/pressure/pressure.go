@@ -24,8 +24,8 @@ const (
 	// small. That is more than flow control hides, and a node that queued it for
 	// each stalled follower would pass memoryBound.
 	bulkBudget    = 24 << 20
-	bulkValueSize = 64 << 10
-	bulkKeys      = 96
+	bulkValueSize = 256 << 10
+	bulkKeys      = 24
 	// The stalled readers all use the first node.
 	stalledFollowers = 24
 	stalledScans     = 4
