@@ -20,7 +20,7 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// askLimit bounds one question to a cluster in trouble. A member waits a
 	// second for its peers before it gives a status.
-	askLimit = 1500 * time.Millisecond
+	askLimit = 3 * time.Second
 	// ownPrefix starts the keys that this package writes.
 	ownPrefix = "nemesis/"
 )

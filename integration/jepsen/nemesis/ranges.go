@@ -43,10 +43,10 @@ func (t *turn) reshape(ctx context.Context) error {
 	return nil
 }
 
-// withRanges makes one brief try at act. It takes for a "no" the errors that
+// withRanges makes one try at act. It takes for a "no" the errors that
 // other faults and the workloads' leases bring about.
 func (t *turn) withRanges(ctx context.Context, act func(context.Context, []kv.Range) (bool, error)) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	ctx, cancel := context.WithTimeout(ctx, 3*askLimit) // to list, to scan and to change
 	defer cancel()
 	var done bool
 	all, err := t.client.Ranges(ctx, kv.Span{})
