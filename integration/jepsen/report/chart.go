@@ -12,7 +12,7 @@ import (
 
 // The chart's measures, in SVG units.
 const (
-	plotLeft   = 112
+	plotLeft   = 120
 	plotWidth  = 960
 	plotHeight = 300
 	laneHeight = 16

@@ -26,7 +26,6 @@ var pageSource string
 
 var pageTemplate = template.Must(template.New(PageFile).Funcs(template.FuncMap{
 	"join":    strings.Join,
-	"split":   strings.Split,
 	"seconds": func(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()) },
 	"millis":  func(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()*1000) },
 }).Parse(pageSource))

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"text/tabwriter"
+	"strings"
 	"time"
 
 	"github.com/rangestore/rangestore/integration/jepsen/history"
@@ -89,22 +89,22 @@ func Read(dir string) (Run, error) {
 
 // Print writes a line for each finding, and how to repeat a run that failed.
 func Print(w io.Writer, r Run) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var text strings.Builder
 	for _, s := range sections(r.Findings) {
 		for _, f := range s.Findings {
-			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", f.Guarantee, f.Status, f.Checker, f.Summary)
+			fmt.Fprintf(&text, "  %-9s  %-8s  %-9s  %s\n", f.Guarantee, f.Status, f.Checker, f.Summary)
 			for _, example := range f.Examples {
-				fmt.Fprintf(table, "\t\t\t- %s\n", example)
+				fmt.Fprintf(&text, "      - %s\n", example)
 			}
 		}
 	}
-	_ = table.Flush() // like the lines below, it has nowhere to complain to
 	for _, fault := range r.LeftOut {
-		fmt.Fprintf(w, "  left out: %s\n", fault)
+		fmt.Fprintf(&text, "  left out: %s\n", fault)
 	}
 	if r.Passed() {
-		fmt.Fprintf(w, "seed %d passed: %d calls, %d faults\n", r.Seed, len(r.Calls), len(r.Events))
+		fmt.Fprintf(&text, "seed %d passed: %d calls, %d faults\n", r.Seed, len(r.Calls), len(r.Events))
 	} else {
-		fmt.Fprintf(w, "seed %d FAILED. To repeat it: %s\n", r.Seed, r.Command)
+		fmt.Fprintf(&text, "seed %d FAILED. To repeat it: %s\n", r.Seed, r.Command)
 	}
+	_, _ = io.WriteString(w, text.String())
 }

@@ -53,7 +53,7 @@ func TestAFailureIsShownWithItsEvidence(t *testing.T) {
 	}
 	for _, want := range []string{
 		"Failed: a check found a violation", ">violated</span>", ">not checked</span>", "read &lt;old&gt;", "a later promise",
-		`srcdoc="&lt;p&gt;drawn`, `href="n1.log"`, "stopped n2", "bridge: no privilege", "<span>make</span> <span>jepsen</span>",
+		`srcdoc="&lt;p&gt;drawn`, `href="n1.log"`, "stopped n2", "bridge: no privilege", "make jepsen",
 	} {
 		if !strings.Contains(string(page), want) {
 			t.Errorf("the page lacks %q", want)

@@ -62,7 +62,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	var failed []string
 	note := func(name string, err error) {
 		if err != nil {
-			fmt.Fprintf(stdout, "%s: FAILED: %v\n", name, err)
+			s.say("%s: FAILED: %v", name, err)
 			failed = append(failed, name)
 		}
 	}
@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	if len(failed) > 0 {
 		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
 	}
-	fmt.Fprintf(stdout, "Caught %d of %d planted bugs. The reports are under %s.\n", len(chosen), len(chosen), s.out)
+	s.say("Caught %d of %d planted bugs. The reports are under %s.", len(chosen), len(chosen), s.out)
 	return nil
 }
 

@@ -33,6 +33,10 @@ type selftest struct {
 	stdout      io.Writer
 }
 
+func (s *selftest) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(s.stdout, format+"\n", args...)
+}
+
 func (s *selftest) program(name string) string { return filepath.Join(s.out, programs, name) }
 
 // catch tries seeds until one exposes the bug.
@@ -46,7 +50,7 @@ func (s *selftest) catch(ctx context.Context, b bug) error {
 			return err
 		}
 		if f, ok := b.caughtBy(r); ok {
-			fmt.Fprintf(s.stdout, "%s: caught by %s under %s, with seed %d, at try %d of %d\n  %s violated: %s\n",
+			s.say("%s: caught by %s under %s, with seed %d, at try %d of %d\n  %s violated: %s",
 				b.name, f.Checker, b.faults, r.Seed, try+1, s.tries, f.Guarantee, f.Summary)
 			return nil
 		}
@@ -83,7 +87,7 @@ func (s *selftest) control(ctx context.Context, bugs []bug) error {
 		report.Print(s.stdout, r)
 		return fmt.Errorf("the store failed with no bug planted: see %s", filepath.Join(s.out, controlName))
 	}
-	fmt.Fprintf(s.stdout, "%s: with no bug planted, %s passed under %s\n", controlName, workloads, faults)
+	s.say("%s: with no bug planted, %s passed under %s", controlName, workloads, faults)
 	return nil
 }
 
