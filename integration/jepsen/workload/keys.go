@@ -29,3 +29,13 @@ func ScanPrefix(ctx context.Context, c *client.Client, prefix string) ([]kv.Item
 	}
 	return items, nil
 }
+
+// Items returns what operation i of a transaction found, or nothing if the result
+// has no such operation. A broken store can give one request the answer to
+// another, and that is for a checker to find, not for a panic.
+func Items(res kv.Result, i int) []kv.Item {
+	if i < 0 || i >= len(res.Ops) {
+		return nil
+	}
+	return res.Ops[i].Items
+}

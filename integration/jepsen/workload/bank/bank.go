@@ -130,7 +130,7 @@ func (b *bank) transact(ctx context.Context, c *workload.Caller, name string, t 
 	return b.log.Do(c.Process, name, visit{Transfer: t}, func(v *visit) error {
 		res, err := c.Client.Txn(ctx, txn)
 		if err == nil {
-			b.note(v, res.Ops[len(res.Ops)-1].Items)
+			b.note(v, workload.Items(res, len(res.Ops)-1))
 			v.LSN, v.Declined = res.LSN, !res.Succeeded
 		}
 		return err

@@ -68,9 +68,9 @@ func (w *counters) step(ctx context.Context, c *workload.Caller) {
 	shared, own := w.env.Key("shared/%d", c.Rand.IntN(sharedCounters)), w.env.Key("own/%d", w.calls.Add(1))
 	_, _ = w.adds.Do(c.Process, "add", add{Shared: string(shared), Own: string(own)}, func(a *add) error {
 		res, err := c.Client.Txn(ctx, kv.Txn{Then: []kv.Op{kv.Add(shared, 1), kv.Add(own, 1)}})
-		if err == nil {
-			// What is no number counts as 0, which the checker refuses.
-			a.Sum, _ = strconv.ParseInt(string(res.Ops[0].Items[0].Value), 10, 64)
+		for _, item := range workload.Items(res, 0) {
+			// What is missing or no number counts as 0, which the checker refuses.
+			a.Sum, _ = strconv.ParseInt(string(item.Value), 10, 64)
 		}
 		return err
 	})

@@ -122,7 +122,7 @@ func (w *lists) transact(ctx context.Context, c *workload.Caller, name string, k
 		t.Declined = !res.Succeeded
 		for i, key := range keys {
 			t.Reads[key] = nil
-			for _, item := range res.Ops[i].Items {
+			for _, item := range workload.Items(res, i) {
 				t.Reads[key] = decode(item.Value)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rangestore/rangestore/integration/jepsen/workload"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
 )
@@ -68,7 +69,7 @@ func (n native) Swap(ctx context.Context, key, expect, value string) (string, er
 
 // valueIn returns the answer to a transaction of one get.
 func valueIn(res kv.Result) string {
-	if items := res.Ops[0].Items; len(items) > 0 {
+	if items := workload.Items(res, 0); len(items) > 0 {
 		return string(items[0].Value)
 	}
 	return ""
