@@ -192,6 +192,7 @@ func (f *followers) write(ctx context.Context, c *workload.Caller) {
 
 func (f *followers) Finish(ctx context.Context) error {
 	if err := workload.Retry(ctx, f.seal); err != nil {
+		f.receipts = nil
 		return err
 	}
 	f.each(func(c consumer) error { return c.catchUp(ctx, f.end) })
@@ -226,6 +227,9 @@ func (f *followers) seal(ctx context.Context) error {
 }
 
 func (f *followers) Check(context.Context) []verdict.Finding {
+	if f.receipts == nil {
+		return verdict.Unjudged(f.env.Name, "there was no final read", verdict.Followed)
+	}
 	var tally verdict.Tally
 	t := establish(&tally, f.writes.Ops(), f.receipts)
 	if err := t.compare(f.final, f.end, whole); err != nil {

@@ -9,6 +9,9 @@ import (
 )
 
 func check(name string, grants []history.Op[grant], writes []history.Op[write], final outcome) verdict.Finding {
+	if final.Receipts == nil {
+		return verdict.Unjudged(name, "there was no final read", verdict.Fenced)[0]
+	}
 	var (
 		tally   verdict.Tally
 		granted [spans][]history.Op[grant]

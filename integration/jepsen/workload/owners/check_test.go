@@ -46,6 +46,7 @@ func TestCheck(t *testing.T) {
 		{func(s *story) { s.final.Receipts[5], s.final.Counters[0] = 23, 4 }, verdict.Held, "4 increments"},
 		{func(s *story) { s.grants[1].Start, s.grants[0].End = 0, 9 }, verdict.Held, "2 leases"},
 		{func(s *story) { s.writes[2].Data.Refused = false }, verdict.Unproven, "refusals"},
+		{func(s *story) { s.final = outcome{} }, verdict.Unproven, "no final read"},
 		{func(s *story) { s.final.Receipts[2] = 21 }, verdict.Violated, "after epoch 20 began"},
 		{func(s *story) { s.writes[1].Data.Stale = "expired" }, verdict.Violated, "(expired) took effect"},
 		{func(s *story) { s.final.Receipts[3] = 13 }, verdict.Violated, "write 3 failed"},

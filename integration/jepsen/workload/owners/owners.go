@@ -109,7 +109,9 @@ func (o *owners) Finish(ctx context.Context) error {
 	finals := history.NewLog[outcome](o.env.Recorder, o.env.Name)
 	return workload.Retry(ctx, func(ctx context.Context) error {
 		op, err := finals.Do(0, "final", outcome{}, func(final *outcome) error { return o.readAll(ctx, final) })
-		o.final = op.Data
+		if err == nil {
+			o.final = op.Data
+		}
 		return err
 	})
 }

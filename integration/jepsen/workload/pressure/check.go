@@ -25,7 +25,8 @@ type session struct {
 // observed is all that the checker judges by.
 type observed struct {
 	bursts []history.Op[burst]
-	// written has the keys of bursts that exist at the end.
+	// written has the keys of bursts that exist at the end. It is nil if they
+	// could not be read.
 	written map[string]bool
 
 	sessions []session
@@ -54,6 +55,9 @@ func (o observed) check(name string) verdict.Finding {
 	} else if o.peakRSS == 0 {
 		tally.Doubt("the nodes' memory was not measured")
 	}
+	if o.written == nil {
+		tally.Doubt("there was no final read")
+	}
 	tally.Require("stalled readers", o.stalls, 1)
 	tally.Require("large writes", o.bulkWrites, 1)
 	tally.Require("bursts", len(o.bursts), 1)
@@ -74,7 +78,7 @@ func (o observed) checkBursts(tally *verdict.Tally) map[rune]int {
 			switch key := burstKey(op.Data.Number, i); {
 			case ending == rejected:
 				tally.Violate("call %s failed, and not retryably: %s", key, op.Data.Rejection)
-			case ending == acknowledged && !o.written[key]:
+			case ending == acknowledged && o.written != nil && !o.written[key]:
 				tally.Violate("put %s was acknowledged, and is missing", key)
 			case (ending == overloaded || ending == unavailable) && o.written[key]:
 				tally.Violate("put %s was refused, and took effect", key)

@@ -24,6 +24,7 @@ func TestCheck(t *testing.T) {
 		"not retryable":           {func(o *observed) { o.bursts[0].Data.Endings += string(ending(kv.ErrLimit)) }, verdict.Violated},
 		"too much memory":         {func(o *observed) { o.peakRSS = memoryBound + 1 }, verdict.Violated},
 		"memory unknown":          {func(o *observed) { o.peakRSS = 0 }, verdict.Unproven},
+		"no final read":           {func(o *observed) { o.written = nil }, verdict.Unproven},
 		"nobody stalled":          {func(o *observed) { o.stalls = 0 }, verdict.Unproven},
 		"starved":                 {lose, verdict.Violated},
 		"lost long after a fault": {func(o *observed) { lose(o); o.faults = []history.Fault{{End: time.Second}} }, verdict.Violated},

@@ -153,13 +153,14 @@ func (p *pressure) Finish(ctx context.Context) error {
 		p.peakRSS = p.env.PeakRSS()
 	}
 	return workload.Retry(ctx, func(ctx context.Context) error {
-		p.written = map[string]bool{}
+		written := map[string]bool{}
 		for item, err := range p.clients.Roaming.Scan(ctx, kv.Prefix(p.burstPrefix()), client.KeysOnly()) {
 			if err != nil {
 				return err
 			}
-			p.written[string(item.Key[len(p.burstPrefix()):])] = true
+			written[string(item.Key[len(p.burstPrefix()):])] = true
 		}
+		p.written = written
 		return nil
 	})
 }
