@@ -156,7 +156,9 @@ func (b *bank) note(v *visit, items []kv.Item) {
 	for _, item := range items {
 		v.LSN = max(v.LSN, item.ModLSN)
 		if !bytes.HasPrefix(item.Key, []byte(b.accountPrefix())) {
-			v.Receipts[string(item.Key)] = receipt{LSN: item.CreateLSN, Times: item.Version}
+			if v.Receipts != nil { // only the final read asks for them
+				v.Receipts[string(item.Key)] = receipt{LSN: item.CreateLSN, Times: item.Version}
+			}
 		} else if balance, err := strconv.ParseInt(string(item.Value), 10, 64); err == nil {
 			// The checker notices an account that is left out.
 			v.Balances = append(v.Balances, balance)
