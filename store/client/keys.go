@@ -90,13 +90,18 @@ func (c *Client) Delete(ctx context.Context, key []byte) (kv.Result, error) {
 // Txn runs a transaction. A compare that fails is no error: the result says
 // which branch ran. If no branch could write, it is served as a linearizable read.
 func (c *Client) Txn(ctx context.Context, txn kv.Txn) (kv.Result, error) {
-	return c.txn(ctx, &txn, nil)
-}
-
-func (c *Client) txn(ctx context.Context, txn *kv.Txn, lease *Lease) (kv.Result, error) {
-	pb, err := convert.TxnPB(txn)
+	req, err := txnRequest(&txn, nil)
 	if err != nil {
 		return kv.Result{}, err
+	}
+	return resultOf(c.do(ctx, req, nil))
+}
+
+// txnRequest adds the fence of lease, unless that is nil.
+func txnRequest(txn *kv.Txn, lease *Lease) (*kvpb.Request, error) {
+	pb, err := convert.TxnPB(txn)
+	if err != nil {
+		return nil, err
 	}
 	if lease != nil {
 		pb.Fences = append(pb.Fences, lease.wireFence)
@@ -107,7 +112,7 @@ func (c *Client) txn(ctx context.Context, txn *kv.Txn, lease *Lease) (kv.Result,
 	} else {
 		req.Op = &kvpb.Request_Read{Read: &kvpb.Read{Txn: pb}}
 	}
-	return resultOf(c.do(ctx, req, lease))
+	return req, nil
 }
 
 func resultOf(resp *kvpb.Response, err error) (kv.Result, error) {

@@ -71,10 +71,9 @@ func (l *Lease) Delete(ctx context.Context, key []byte) (kv.Result, error) {
 // Txn runs txn with the lease's fence added to those that it carries. It may
 // also touch open ranges, and ranges that its other fences cover.
 func (l *Lease) Txn(ctx context.Context, txn kv.Txn) (kv.Result, error) {
-	result, err := l.session.client.txn(ctx, &txn, l)
-	// With other fences, the fault may be theirs; the next renewal tells.
-	if len(txn.Fences) == 0 && errors.Is(err, kv.ErrFenced) {
-		l.session.drop(l, err)
+	result, doubt, err := l.Attempt(ctx, txn)
+	if doubt != nil {
+		doubt.call.finish()
 	}
 	return result, err
 }
