@@ -19,7 +19,7 @@ func (b *batch) acquire(cmd *kvpb.Acquire, resp *kvpb.Response) error {
 	if err != nil {
 		return err
 	}
-	span := userSpan(cmd.GetSpan())
+	span := requestSpan(cmd.GetSpan())
 	inputs := slices.Collect(b.ranges.overlapping(span))
 	if err := unleased(inputs...); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (b *batch) release(cmd *kvpb.Release) error {
 
 func (b *batch) revoke(cmd *kvpb.Revoke) {
 	var records []*record
-	for r := range b.ranges.overlapping(userSpan(cmd.GetSpan())) {
+	for r := range b.ranges.overlapping(requestSpan(cmd.GetSpan())) {
 		if r.Holder != 0 {
 			records = append(records, b.handTo(nil, r, recordFor(r)))
 		}

@@ -91,7 +91,7 @@ func (v *View) covers(lsn uint64, spans ...kv.Span) error {
 
 func (v *View) listRanges(list *kvpb.ListRanges, resp *kvpb.Response) {
 	size := 0
-	for r := range v.ranges.overlapping(userSpan(list.GetSpan())) {
+	for r := range v.ranges.overlapping(requestSpan(list.GetSpan())) {
 		if list.GetHolder() != 0 && list.GetHolder() != r.Holder {
 			continue
 		}
@@ -120,7 +120,7 @@ func (v *View) listSessions(list *kvpb.ListSessions, principal uint64, resp *kvp
 
 // Scan passes the pages of a valid request to send: at least one, all at one LSN.
 func (v *View) Scan(req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) error {
-	span, at, left := userSpan(req.GetSpan()), cmp.Or(req.GetAt(), v.meta.Lsn), cmp.Or(req.GetLimit(), latest)
+	span, at, left := requestSpan(req.GetSpan()), cmp.Or(req.GetAt(), v.meta.Lsn), cmp.Or(req.GetLimit(), latest)
 	if err := v.covers(at, span); err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (b *batch) merge(cmd *kvpb.Merge) error {
 
 // guard changes no holder, so a range that it does not cut keeps its epoch.
 func (b *batch) guard(cmd *kvpb.Guard) error {
-	span := userSpan(cmd.GetSpan())
+	span := requestSpan(cmd.GetSpan())
 	shape := b.newReshaping()
 	for r := range b.ranges.overlapping(span) {
 		if r.Guarded == cmd.GetGuarded() {

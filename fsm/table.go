@@ -103,5 +103,5 @@ func describe(r *statepb.Range) *kvpb.Range {
 	}
 }
 
-// userSpan reads a span from a request.
-func userSpan(span *kvpb.Span) kv.Span { return convert.Span(span).Clip() }
+// requestSpan reads a span from a request.
+func requestSpan(span *kvpb.Span) kv.Span { return convert.Span(span).Clip() }

@@ -44,7 +44,7 @@ func (b *batch) permit(req *kvpb.Request, p *access.Principal) error {
 	case *kvpb.Request_Transfer:
 		return cmp.Or(b.permitLease(p, op.Transfer.GetFence()), b.permitSession(p, op.Transfer.GetSession()))
 	case *kvpb.Request_Revoke:
-		for r := range b.ranges.overlapping(userSpan(op.Revoke.GetSpan())) {
+		for r := range b.ranges.overlapping(requestSpan(op.Revoke.GetSpan())) {
 			if r.Holder != 0 && !p.Covers(spanOf(r)) {
 				return p.Beyond("a lease that overlaps the span")
 			}

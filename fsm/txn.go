@@ -56,7 +56,7 @@ func (t *transaction) do(op *kvpb.Op, result *kvpb.OpResult) (err error) {
 	case kvpb.Op_KIND_GET:
 		return cmp.Or(t.visit(), t.report(t.get(op.Key), op, result))
 	case kvpb.Op_KIND_SCAN:
-		return t.each(userSpan(op.Span), func(v version) (bool, error) {
+		return t.each(requestSpan(op.Span), func(v version) (bool, error) {
 			if result.More = op.Limit != 0 && uint64(len(result.Items)) == op.Limit; result.More {
 				return false, nil
 			}
@@ -80,7 +80,7 @@ func (t *transaction) holds(c *kvpb.Compare) (bool, error) {
 		return satisfies(version{head: t.head(c.Key)}, c), t.visit()
 	}
 	holds := satisfies(version{}, c) // stands only if the span has no keys
-	err := t.each(userSpan(c.Span), func(v version) (bool, error) {
+	err := t.each(requestSpan(c.Span), func(v version) (bool, error) {
 		holds = satisfies(v, c)
 		return holds, nil
 	})

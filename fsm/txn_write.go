@@ -72,7 +72,7 @@ func (t *transaction) add(op *kvpb.Op, result *kvpb.OpResult) (err error) {
 }
 
 func (t *transaction) deleteSpan(op *kvpb.Op, result *kvpb.OpResult) error {
-	span := userSpan(op.Span)
+	span := requestSpan(op.Span)
 	for r := range t.batch.ranges.overlapping(span) {
 		if err := t.owned.mayWrite(r); err != nil {
 			return err

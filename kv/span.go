@@ -56,8 +56,12 @@ func (s Span) Intersect(other Span) Span {
 }
 
 // Clip returns s without the keys from [Reserved] up, which is how the store
-// reads every span that it is given.
+// reads every span that it is given. A span that starts among them is the
+// store's own, and stays whole.
 func (s Span) Clip() Span {
+	if string(s.Start) >= Reserved {
+		return s
+	}
 	return s.Intersect(Span{End: []byte(Reserved)})
 }
 

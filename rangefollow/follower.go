@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
@@ -69,6 +70,7 @@ func NewFollower(source Source, span kv.Span, opts Options) (*Follower, error) {
 		return nil, fmt.Errorf("%w: Silence is %v, and must be at least %v", kv.ErrInvalid, opts.Silence, minSilence)
 	}
 	ledger := newLedger(span, opts)
+	ledger.reserved = reserved.IsSource(source)
 	if err := backend.ValidateFollow(ledger.request()); err != nil {
 		return nil, err
 	}

@@ -35,6 +35,8 @@ type ledger struct {
 	torn uint64
 	// fromNow holds until the consumer has been given a starting point.
 	fromNow bool
+	// reserved lets the span be of reserved keys.
+	reserved bool
 }
 
 func newLedger(span kv.Span, opts Options) *ledger {
@@ -72,7 +74,7 @@ func (l *ledger) request() *kvpb.FollowRequest {
 	}
 	return &kvpb.FollowRequest{
 		Span: convert.SpanPB(l.span), Cursor: cursor,
-		FromNow: l.fromNow, Previous: l.opts.Previous, Name: l.opts.Name,
+		FromNow: l.fromNow, Previous: l.opts.Previous, Name: l.opts.Name, Reserved: l.reserved,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
@@ -35,6 +36,13 @@ func (c *Caller) Call(req *kvpb.Request, done func(*kvpb.Response)) {
 		c.node.Call(req, done)
 		return
 	}
+	if reserved.Is(list.GetSpan().GetStart()) {
+		c.node.Call(req, func(resp *kvpb.Response) {
+			resp.Ranges = slices.DeleteFunc(resp.Ranges, func(r *kvpb.Range) bool { return !p.Covers(convert.Span(r.Span)) })
+			done(resp)
+		})
+		return
+	}
 	list.Span = p.clip(list.Span)
 	c.node.Call(req, func(resp *kvpb.Response) {
 		resp.Ranges = convert.Each(resp.Ranges, p.redactRange)
@@ -59,6 +67,7 @@ func (c *Caller) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-cha
 	if !c.principal.confined() {
 		return c.node.Follow(ctx, req, acks, send)
 	}
+	c = &Caller{c.node, c.principal.facing(convert.Span(req.GetSpan()))}
 	if cursor := req.GetCursor(); cursor != nil {
 		cursor.Positions = slices.DeleteFunc(cursor.Positions, c.isForeign)
 	}

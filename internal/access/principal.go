@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -40,8 +41,12 @@ func RootPrincipal() *Principal {
 // Owns reports whether the principal may use what the given one has made.
 func Owns(principal, owner uint64) bool { return principal == Root || principal == owner }
 
-// Covers reports whether every user's key of span lies within the prefix.
+// Covers reports whether every user's key of span lies within the prefix, or a
+// reserved span within the state of groups and pipelines whose names do.
 func (p *Principal) Covers(span kv.Span) bool {
+	if reserved.Is(span.Start) {
+		return !p.confined() || reserved.Within(p.Grant.Prefix, span)
+	}
 	return bytes.Compare(span.Start, p.span.Start) >= 0 && bytes.Compare(span.Clip().End, p.span.End) <= 0
 }
 
@@ -55,6 +60,15 @@ func (p *Principal) Beyond(what string) error {
 	return fmt.Errorf("%w: %s reaches beyond prefix %q of token %q", kv.ErrDenied, what, p.Grant.Prefix, p.Grant.Name)
 }
 
+// facing returns the principal as a follower of span, which it covers, sees the
+// store: among reserved keys, what it is shown is clipped to its share of those.
+func (p *Principal) facing(span kv.Span) *Principal {
+	if window, ok := reserved.Window(p.Grant.Prefix, span.Start); ok {
+		return &Principal{Token: p.Token, span: window}
+	}
+	return p
+}
+
 func (p *Principal) confined() bool { return len(p.Grant.Prefix) > 0 }
 
 func (p *Principal) has(right kvpb.Grant_Right) error {
@@ -66,7 +80,11 @@ func (p *Principal) has(right kvpb.Grant_Right) error {
 }
 
 func (p *Principal) hasKey(key []byte) error {
-	if !bytes.HasPrefix(key, p.Grant.Prefix) {
+	within := bytes.HasPrefix(key, p.Grant.Prefix)
+	if reserved.Is(key) {
+		within = p.Covers(kv.Only(key))
+	}
+	if !within {
 		return p.Beyond(fmt.Sprintf("key %.64q", key))
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -26,7 +27,7 @@ func (p *Principal) may(req *kvpb.Request) error {
 	case *kvpb.Request_Read:
 		return cmp.Or(p.has(read), p.hasTxn(op.Read.GetTxn()))
 	case *kvpb.Request_ListRanges:
-		if span := convert.Span(op.ListRanges.GetSpan()); !span.Overlaps(p.span) {
+		if span := convert.Span(op.ListRanges.GetSpan()); !span.Overlaps(p.span) && !reserved.Is(span.Start) {
 			return p.hasSpan(op.ListRanges.GetSpan())
 		}
 		return p.has(read)
@@ -66,7 +67,7 @@ func (p *Principal) hasTxn(txn *kvpb.Txn) error {
 		return nil
 	}
 	for _, c := range txn.GetCompares() {
-		if err := p.hasTarget(c.GetKey(), c.GetSpan()); err != nil {
+		if err := p.hasTarget(c.GetKey(), c.GetSpan()); err != nil && !p.mayConsult(c.GetSpan()) {
 			return err
 		}
 	}
@@ -75,7 +76,7 @@ func (p *Principal) hasTxn(txn *kvpb.Txn) error {
 			var err error
 			if op.GetKind() == kvpb.Op_KIND_TXN {
 				err = p.hasTxn(op.GetTxn())
-			} else {
+			} else if op.GetKind() != kvpb.Op_KIND_SCAN || !p.mayConsult(op.GetSpan()) {
 				err = p.hasTarget(op.GetKey(), op.GetSpan())
 			}
 			if err != nil {
@@ -84,6 +85,11 @@ func (p *Principal) hasTxn(txn *kvpb.Txn) error {
 		}
 	}
 	return nil
+}
+
+// mayConsult allows reading the claims of groups that could enclose the prefix.
+func (p *Principal) mayConsult(span *kvpb.Span) bool {
+	return reserved.Encloses(p.Grant.Prefix, convert.Span(span))
 }
 
 // hasTarget checks the span if there is one, and else the key. Validation refuses

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -15,7 +16,7 @@ import (
 // Validate refuses a request that is malformed or past a limit. It looks at
 // nothing but the request, so client, member and state machine all agree.
 func Validate(req *kvpb.Request) error {
-	if err := cmp.Or(known(req), validID(req), validOp(req)); err != nil {
+	if err := cmp.Or(known(req), validID(req), reach(req.GetReserved()).validOp(req)); err != nil {
 		return err
 	}
 	return within("request size", proto.Size(req), kv.MaxRequestSize)
@@ -23,21 +24,26 @@ func Validate(req *kvpb.Request) error {
 
 // ValidateScan is [Validate] for a scan.
 func ValidateScan(req *kvpb.ScanRequest) error {
-	return cmp.Or(known(req), validSpan(req.GetSpan()))
+	return cmp.Or(known(req), reach(req.GetReserved()).validSpan(req.GetSpan()))
 }
 
 // ValidateFollow is [Validate] for a follow request.
 func ValidateFollow(req *kvpb.FollowRequest) error {
-	cursor := req.GetCursor()
+	cursor, r := req.GetCursor(), reach(req.GetReserved())
 	for _, p := range cursor.GetPositions() {
 		if p.GetAppliedLsn() > cursor.GetLsn() {
 			return invalid("the position of range %d is at LSN %d, past the cursor's %d",
 				p.GetRangeId(), p.GetAppliedLsn(), cursor.GetLsn())
 		}
 	}
-	return cmp.Or(known(req), validFilledSpan(req.GetSpan()), validName("follower name", req.GetName()),
+	return cmp.Or(known(req), r.validFilledSpan(req.GetSpan()), validName("follower name", req.GetName()),
 		within("number of positions", len(cursor.GetPositions()), kv.MaxRanges))
 }
+
+// reach says whether a request may name reserved keys.
+type reach bool
+
+const usersKeys reach = false
 
 func validID(req *kvpb.Request) error {
 	switch {
@@ -51,12 +57,12 @@ func validID(req *kvpb.Request) error {
 	return nil
 }
 
-func validOp(req *kvpb.Request) error {
+func (r reach) validOp(req *kvpb.Request) error {
 	switch op := req.GetOp().(type) {
 	case *kvpb.Request_Txn:
-		return new(txnCheck).txn(op.Txn, 1)
+		return (&txnCheck{reach: r}).txn(op.Txn, 1)
 	case *kvpb.Request_Read:
-		return validRead(op.Read)
+		return r.validRead(op.Read)
 	case *kvpb.Request_Register:
 		return known(op.Register)
 	case *kvpb.Request_OpenSession:
@@ -69,21 +75,21 @@ func validOp(req *kvpb.Request) error {
 	case *kvpb.Request_EndSession:
 		return known(op.EndSession)
 	case *kvpb.Request_Acquire:
-		return cmp.Or(known(op.Acquire), validFilledSpan(op.Acquire.GetSpan()))
+		return cmp.Or(known(op.Acquire), r.validFilledSpan(op.Acquire.GetSpan()))
 	case *kvpb.Request_Release:
 		return cmp.Or(known(op.Release), known(op.Release.GetFence()))
 	case *kvpb.Request_Transfer:
 		return cmp.Or(known(op.Transfer), known(op.Transfer.GetFence()))
 	case *kvpb.Request_Revoke:
-		return cmp.Or(known(op.Revoke), validFilledSpan(op.Revoke.GetSpan()))
+		return cmp.Or(known(op.Revoke), r.validFilledSpan(op.Revoke.GetSpan()))
 	case *kvpb.Request_Split:
 		return validSplit(op.Split)
 	case *kvpb.Request_Merge:
-		return cmp.Or(known(op.Merge), validBoundary(op.Merge.GetKey()))
+		return cmp.Or(known(op.Merge), r.validBoundary(op.Merge.GetKey()))
 	case *kvpb.Request_Guard:
-		return cmp.Or(known(op.Guard), validFilledSpan(op.Guard.GetSpan()))
+		return cmp.Or(known(op.Guard), usersKeys.validFilledSpan(op.Guard.GetSpan()))
 	case *kvpb.Request_ListRanges:
-		return cmp.Or(known(op.ListRanges), validSpan(op.ListRanges.GetSpan()))
+		return cmp.Or(known(op.ListRanges), r.validSpan(op.ListRanges.GetSpan()))
 	case *kvpb.Request_ListSessions:
 		return known(op.ListSessions)
 	case *kvpb.Request_CreateToken:
@@ -96,8 +102,8 @@ func validOp(req *kvpb.Request) error {
 	return invalid("the request has no operation")
 }
 
-func validRead(read *kvpb.Read) error {
-	if err := cmp.Or(known(read), new(txnCheck).txn(read.GetTxn(), 1)); err != nil {
+func (r reach) validRead(read *kvpb.Read) error {
+	if err := cmp.Or(known(read), (&txnCheck{reach: r}).txn(read.GetTxn(), 1)); err != nil {
 		return err
 	}
 	if Writes(read.GetTxn()) {
@@ -117,7 +123,7 @@ func validSession(open *kvpb.OpenSession) error {
 
 func validSplit(split *kvpb.Split) error {
 	for _, key := range split.GetKeys() {
-		if err := validBoundary(key); err != nil {
+		if err := usersKeys.validBoundary(key); err != nil {
 			return err
 		}
 	}
@@ -131,22 +137,22 @@ func validName(what, name string) error {
 	return within(what+" size", len(name), kv.MaxNameSize)
 }
 
-func validKey(key []byte) error {
-	return cmp.Or(within("key size", len(key), kv.MaxKeySize), validBoundary(key))
+func (r reach) validKey(key []byte) error {
+	return cmp.Or(within("key size", len(key), kv.MaxKeySize), r.validBoundary(key))
 }
 
 // A bound may be a byte longer than a key, to lie just after the longest one.
 const maxBoundSize = kv.MaxKeySize + 1
 
-func validBoundary(key []byte) error {
+func (r reach) validBoundary(key []byte) error {
 	if len(key) == 0 {
 		return invalid("the key is empty")
 	}
-	return validStart(key)
+	return r.validStart(key)
 }
 
-func validStart(key []byte) error {
-	if string(key) >= kv.Reserved {
+func (r reach) validStart(key []byte) error {
+	if reserved.Is(key) && (r == usersKeys || !reserved.All().Contains(key)) {
 		return invalid(`key %.64q is reserved, like all from "\xff\xff" up`, key)
 	}
 	return validBound(key)
@@ -159,20 +165,26 @@ func validBound(key []byte) error {
 	return nil
 }
 
-func validSpan(span *kvpb.Span) error {
+func (r reach) validSpan(span *kvpb.Span) error {
 	start, end := span.GetStart(), span.GetEnd()
 	if len(end) > 0 && bytes.Compare(start, end) > 0 {
 		return invalid("the span is reversed: start %.64q is after end %.64q", start, end)
 	}
-	return cmp.Or(known(span), validStart(start), validBound(end))
+	if err := cmp.Or(known(span), r.validStart(start), validBound(end)); err != nil {
+		return err
+	}
+	if len(end) == 0 && reserved.Is(start) {
+		return invalid("the span from reserved key %.64q has no end", start)
+	}
+	return nil
 }
 
 // validFilledSpan also refuses a span that no key could lie in.
-func validFilledSpan(span *kvpb.Span) error {
+func (r reach) validFilledSpan(span *kvpb.Span) error {
 	if end := span.GetEnd(); len(end) > 0 && bytes.Equal(span.GetStart(), end) {
 		return invalid("the span is empty: it starts and ends at %.64q", end)
 	}
-	return validSpan(span)
+	return r.validSpan(span)
 }
 
 // known refuses fields from a newer protocol. Ignoring one could drop a

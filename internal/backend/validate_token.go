@@ -18,7 +18,7 @@ func validCreateToken(create *kvpb.CreateToken) error {
 		return invalid("a token's hash has %d bytes, not %d", sha256.Size, len(create.GetHash()))
 	}
 	return cmp.Or(known(create), known(grant), validTokenName(grant.GetName()),
-		within("token prefix size", len(grant.GetPrefix()), kv.MaxTokenPrefixSize), validStart(grant.GetPrefix()))
+		within("token prefix size", len(grant.GetPrefix()), kv.MaxTokenPrefixSize), usersKeys.validStart(grant.GetPrefix()))
 }
 
 // validTokenName does not quote the name, which may be a token given by mistake.

@@ -9,6 +9,7 @@ import (
 
 // txnCheck walks one transaction and counts its operations.
 type txnCheck struct {
+	reach
 	ops int
 }
 
@@ -27,7 +28,7 @@ func (c *txnCheck) txn(txn *kvpb.Txn, level int) error {
 		}
 	}
 	for _, compare := range txn.GetCompares() {
-		if err := validCompare(compare); err != nil {
+		if err := c.validCompare(compare); err != nil {
 			return err
 		}
 	}
@@ -54,28 +55,28 @@ func (c *txnCheck) op(op *kvpb.Op, level int) error {
 		if op.GetSpan() != nil {
 			return invalid("an operation on one key takes no span")
 		}
-		return cmp.Or(known(op), validKey(op.GetKey()), within("value size", len(op.GetValue()), kv.MaxValueSize))
+		return cmp.Or(known(op), c.validKey(op.GetKey()), within("value size", len(op.GetValue()), kv.MaxValueSize))
 	case kvpb.Op_KIND_SCAN, kvpb.Op_KIND_DELETE_SPAN:
 		if len(op.GetKey()) > 0 || op.GetSpan() == nil {
 			return invalid("a scan or span delete takes a span and no key")
 		}
-		return cmp.Or(known(op), validSpan(op.GetSpan()))
+		return cmp.Or(known(op), c.validSpan(op.GetSpan()))
 	case kvpb.Op_KIND_TXN:
 		return cmp.Or(known(op), c.txn(op.GetTxn(), level+1))
 	}
 	return invalid("operation kind %d is unknown", kind)
 }
 
-func validCompare(c *kvpb.Compare) error {
+func (r reach) validCompare(c *kvpb.Compare) error {
 	switch {
 	case c.GetField() < kvpb.Compare_FIELD_VALUE || c.GetField() > kvpb.Compare_FIELD_SESSION:
 		return invalid("compare field %d is unknown", c.GetField())
 	case c.GetRelation() < kvpb.Compare_RELATION_EQUAL || c.GetRelation() > kvpb.Compare_RELATION_GREATER:
 		return invalid("compare relation %d is unknown", c.GetRelation())
 	case c.GetSpan() == nil:
-		return cmp.Or(known(c), validKey(c.GetKey()))
+		return cmp.Or(known(c), r.validKey(c.GetKey()))
 	case len(c.GetKey()) > 0:
 		return invalid("a compare takes a key or a span, not both")
 	}
-	return cmp.Or(known(c), validSpan(c.GetSpan()))
+	return cmp.Or(known(c), r.validSpan(c.GetSpan()))
 }

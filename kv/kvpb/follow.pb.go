@@ -186,7 +186,9 @@ type FollowRequest struct {
 	// Send the previous item with each change.
 	Previous bool `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
 	// A label for status reports.
-	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// As in Request.
+	Reserved      bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,13 @@ func (x *FollowRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *FollowRequest) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
 }
 
 type FollowAck struct {
@@ -1240,13 +1249,14 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\bstore_id\x18\x01 \x01(\tR\astoreId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x04R\btimeline\x12\x10\n" +
 	"\x03lsn\x18\x03 \x01(\x04R\x03lsn\x12@\n" +
-	"\tpositions\x18\x04 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\"\xb2\x01\n" +
+	"\tpositions\x18\x04 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\"\xce\x01\n" +
 	"\rFollowRequest\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12-\n" +
 	"\x06cursor\x18\x02 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x19\n" +
 	"\bfrom_now\x18\x03 \x01(\bR\afromNow\x12\x1a\n" +
 	"\bprevious\x18\x04 \x01(\bR\bprevious\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"a\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12\x1a\n" +
+	"\breserved\x18\x06 \x01(\bR\breserved\"a\n" +
 	"\tFollowAck\x12\x1f\n" +
 	"\vapplied_lsn\x18\x01 \x01(\x04R\n" +
 	"appliedLsn\x12\x1d\n" +

@@ -220,6 +220,9 @@ type Request struct {
 	// The id of the caller's token, or 0 for every right. A member that checks
 	// tokens sets it, whatever the caller sent.
 	Principal uint64 `protobuf:"varint,22,opt,name=principal,proto3" json:"principal,omitempty"`
+	// The request may name reserved keys, where groups and pipelines keep their
+	// state. A span that starts among them must have an end.
+	Reserved bool `protobuf:"varint,23,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	// Types that are valid to be assigned to Op:
 	//
 	//	*Request_Txn
@@ -301,6 +304,13 @@ func (x *Request) GetPrincipal() uint64 {
 		return x.Principal
 	}
 	return 0
+}
+
+func (x *Request) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
 }
 
 func (x *Request) GetOp() isRequest_Op {
@@ -1801,12 +1811,13 @@ var File_kv_kvpb_request_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\n" +
-	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xe0\b\n" +
+	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xfc\b\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\x04R\x06client\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05floor\x18\x03 \x01(\x04R\x05floor\x12\x1c\n" +
-	"\tprincipal\x18\x16 \x01(\x04R\tprincipal\x12&\n" +
+	"\tprincipal\x18\x16 \x01(\x04R\tprincipal\x12\x1a\n" +
+	"\breserved\x18\x17 \x01(\bR\breserved\x12&\n" +
 	"\x03txn\x18\x04 \x01(\v2\x12.rangestore.v1.TxnH\x00R\x03txn\x125\n" +
 	"\bregister\x18\x05 \x01(\v2\x17.rangestore.v1.RegisterH\x00R\bregister\x12?\n" +
 	"\fopen_session\x18\x06 \x01(\v2\x1a.rangestore.v1.OpenSessionH\x00R\vopenSession\x12B\n" +

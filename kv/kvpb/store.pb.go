@@ -187,7 +187,9 @@ type ScanRequest struct {
 	Stale    bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
 	KeysOnly bool `protobuf:"varint,4,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// The most items to send; 0 for all.
-	Limit         uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	// As in Request.
+	Reserved      bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +257,13 @@ func (x *ScanRequest) GetLimit() uint64 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ScanRequest) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
 }
 
 type ScanPage struct {
@@ -592,13 +601,14 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\brequests\x18\x02 \x03(\v2\x16.rangestore.v1.RequestR\brequests\"V\n" +
 	"\tResponses\x12\x12\n" +
 	"\x04tags\x18\x01 \x03(\x04R\x04tags\x125\n" +
-	"\tresponses\x18\x02 \x03(\v2\x17.rangestore.v1.ResponseR\tresponses\"\x8f\x01\n" +
+	"\tresponses\x18\x02 \x03(\v2\x17.rangestore.v1.ResponseR\tresponses\"\xab\x01\n" +
 	"\vScanRequest\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x04R\x02at\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x1b\n" +
 	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\x04R\x05limit\"G\n" +
+	"\x05limit\x18\x05 \x01(\x04R\x05limit\x12\x1a\n" +
+	"\breserved\x18\x06 \x01(\bR\breserved\"G\n" +
 	"\bScanPage\x12\x10\n" +
 	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12)\n" +
 	"\x05items\x18\x02 \x03(\v2\x13.rangestore.v1.ItemR\x05items\"C\n" +

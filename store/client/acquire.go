@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -60,7 +61,7 @@ func (s *Session) TryAcquire(ctx context.Context, span kv.Span) (*Lease, error) 
 		return nil, context.Cause(s.ctx)
 	}
 	acquire := &kvpb.Acquire{Session: uint64(s.id), Span: convert.SpanPB(span)}
-	call, err := s.client.newCall(&kvpb.Request{Op: &kvpb.Request_Acquire{Acquire: acquire}}, nil)
+	call, err := s.client.newCall(ctx, &kvpb.Request{Op: &kvpb.Request_Acquire{Acquire: acquire}}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +117,7 @@ func (s *Session) Adopt(ctx context.Context, fence kv.Fence) (*Lease, error) {
 	if s.ctx.Err() != nil {
 		return nil, context.Cause(s.ctx)
 	}
-	held, err := s.held(ctx)
+	held, err := s.held(ctx, fence)
 	if err != nil {
 		return nil, err
 	}
@@ -127,14 +128,23 @@ func (s *Session) Adopt(ctx context.Context, fence kv.Fence) (*Lease, error) {
 	return s.hold(r), nil
 }
 
-// held asks the store which ranges the session leases.
-func (s *Session) held(ctx context.Context) (map[kv.Fence]kv.Range, error) {
-	ranges, err := s.client.ranges(ctx, kv.Span{}, s.id)
-	held := make(map[kv.Fence]kv.Range, len(ranges))
-	for _, r := range ranges {
-		held[r.Fence()] = r
+// held asks the store which ranges the session leases. It looks among the
+// reserved ones only if a wanted fence is not found among users'.
+func (s *Session) held(ctx context.Context, wanted ...kv.Fence) (map[kv.Fence]kv.Range, error) {
+	held := map[kv.Fence]kv.Range{}
+	for _, span := range []kv.Span{{}, reserved.All()} {
+		ranges, err := s.client.ranges(reserved.Allow(ctx), span, s.id)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range ranges {
+			held[r.Fence()] = r
+		}
+		if !slices.ContainsFunc(wanted, func(f kv.Fence) bool { return held[f].Holder == 0 }) {
+			break
+		}
 	}
-	return held, err
+	return held, nil
 }
 
 // explain replaces the error of a call that the session's end cut short.
@@ -189,7 +199,7 @@ func (s *Session) auditLeases() {
 		if len(suspects) == 0 {
 			continue
 		}
-		held, err := s.held(s.ctx)
+		held, err := s.held(s.ctx, convert.Each(suspects, (*Lease).Fence)...)
 		if err != nil {
 			continue // the next renewal asks again
 		}

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -26,7 +27,7 @@ type call struct {
 
 // do runs one request to its end.
 func (c *Client) do(ctx context.Context, req *kvpb.Request, lease *Lease) (*kvpb.Response, error) {
-	call, err := c.newCall(req, lease)
+	call, err := c.newCall(ctx, req, lease)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +36,8 @@ func (c *Client) do(ctx context.Context, req *kvpb.Request, lease *Lease) (*kvpb
 }
 
 // newCall takes over req, if it is valid.
-func (c *Client) newCall(req *kvpb.Request, lease *Lease) (call, error) {
+func (c *Client) newCall(ctx context.Context, req *kvpb.Request, lease *Lease) (call, error) {
+	req.Reserved = reserved.Allowed(ctx)
 	command := !backend.IsQuery(req)
 	if command {
 		// The size limit covers the id, so make room for the largest.
@@ -128,7 +130,7 @@ func (c *call) forgotten() error {
 		return errors.New("the store no longer remembers the request")
 	}
 	c.finish()
-	c.req = &kvpb.Request{Op: c.req.GetOp()}
+	c.req = &kvpb.Request{Op: c.req.GetOp(), Reserved: c.req.GetReserved()}
 	return fmt.Errorf("%w: the store has forgotten this client's id", kv.ErrUnavailable)
 }
 

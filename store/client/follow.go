@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/rangefollow"
@@ -25,8 +26,12 @@ func (c *Client) Follow(ctx context.Context, span kv.Span, opts rangefollow.Opti
 	if opts.Logger == nil {
 		opts.Logger = c.members.log
 	}
+	var source rangefollow.Source = c
+	if reserved.Allowed(ctx) {
+		source = reserved.Source(c)
+	}
 	return func(yield func(rangefollow.Event, error) bool) {
-		follower, err := rangefollow.NewFollower(c, span, opts)
+		follower, err := rangefollow.NewFollower(source, span, opts)
 		if err == nil {
 			err = follower.Run(ctx, rangefollow.SinkFunc(func(events []rangefollow.Event) error {
 				for _, event := range events {

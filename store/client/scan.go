@@ -8,6 +8,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -19,6 +20,7 @@ func (c *Client) Scan(ctx context.Context, span kv.Span, opts ...ReadOption) ite
 	o := readOptionsOf(opts)
 	req := &kvpb.ScanRequest{
 		Span: convert.SpanPB(span), At: o.at, Stale: o.stale, KeysOnly: o.keysOnly, Limit: uint64(max(o.limit, 0)),
+		Reserved: reserved.Allowed(ctx),
 	}
 	invalid := backend.ValidateScan(req)
 	if o.limit < 0 {
@@ -77,7 +79,7 @@ func (s *scan) deliver(page *kvpb.ScanPage) bool {
 	s.rest = &kvpb.ScanRequest{
 		Span: &kvpb.Span{Start: kv.Only(items[len(items)-1].GetKey()).End, End: s.rest.GetSpan().GetEnd()},
 		At:   page.GetLsn(), Stale: s.rest.GetStale(), KeysOnly: s.rest.GetKeysOnly(),
-		Limit: limit - min(limit, uint64(len(items))),
+		Limit: limit - min(limit, uint64(len(items))), Reserved: s.rest.GetReserved(),
 	}
 	for _, item := range items {
 		if !s.yield(convert.Item(item), nil) {
