@@ -24,7 +24,7 @@ func (l *Lease) Attempt(ctx context.Context, txn kv.Txn) (kv.Result, *Doubt, err
 		return kv.Result{}, nil, err
 	}
 	d := Doubt{ownFence: len(txn.Fences) == 0}
-	if d.call, err = l.session.client.newCall(req, l); err != nil {
+	if d.call, err = l.session.client.newCall(ctx, req, l); err != nil {
 		return kv.Result{}, nil, err
 	}
 	result, err := d.run(ctx)
