@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -17,8 +18,12 @@ const recordsPerRead = 4096
 
 // Question is what a follower asks of one view.
 type Question struct {
-	// Span must be clipped to users' keys.
-	Span kv.Span
+	// Spans must be clipped to users' keys, in order, and not overlap.
+	Spans []kv.Span
+	// Narrow says that only the ranges within Changed can have records after
+	// After, as [Watcher.View] tells. The others are then not looked at.
+	Narrow  bool
+	Changed []kv.Span
 	// After is the LSN that the follower has, and at most the view's.
 	After uint64
 	// First says that this is a stream's first question, and so that Positions
@@ -63,7 +68,11 @@ func (v *View) Answer(q Question, send func(*kvpb.FollowBatch) error) error {
 		}
 		a.told[p.RangeId] = p.AppliedLsn
 	}
-	p := v.ranges.plan(q.Span, q.After)
+	scope := spanset.Set(q.Spans)
+	if q.Narrow {
+		scope = scope.Intersect(q.Changed)
+	}
+	p := v.ranges.plan(scope, q.After)
 	a.gaps = p.gaps
 	if err := a.sendImage(); err != nil {
 		return err
@@ -89,7 +98,7 @@ func (a *answer) sendImage() error {
 	}
 	spans := a.gaps.spans()
 	reset := &kvpb.Reset{Lsn: a.view.meta.Lsn, Spans: convert.Each(spans, convert.SpanPB)}
-	for r := range a.view.ranges.overlapping(a.Span) {
+	for r := range a.view.ranges.meeting(a.Spans) {
 		reset.Ranges = append(reset.Ranges, describe(r))
 	}
 	a.events = append(a.events, &kvpb.FollowEvent{Event: &kvpb.FollowEvent_Restart{Restart: reset}})
@@ -140,7 +149,7 @@ func (a *answer) addRecord(t *tail, index, data *reader) bool {
 		}
 		a.changes = slices.DeleteFunc(a.record.Changes, func(c *statepb.Change) bool {
 			_, imaged := a.gaps.holding(c.Key)
-			return imaged || !a.Span.Contains(c.Key)
+			return imaged || !spanset.Set(a.Spans).Contains(c.Key)
 		})
 		out.Lease, out.Succession = a.record.Lease, a.record.Succession
 		if len(a.changes) == 0 && out.Lease == nil && out.Succession == nil {
@@ -187,7 +196,7 @@ func (a *answer) mark(moved []*statepb.Range) *kvpb.Mark {
 		return mark
 	}
 	if a.First {
-		moved = slices.Collect(a.view.ranges.overlapping(a.Span))
+		moved = slices.Collect(a.view.ranges.meeting(a.Spans))
 	}
 	for _, r := range moved {
 		if !retired(r) && a.told[r.Id] != r.Lsn {

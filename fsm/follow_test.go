@@ -21,7 +21,7 @@ func TestPreviousValuesOfOneLSNAreBounded(t *testing.T) {
 	m.must(txnReq(putOp("z", nil)))
 
 	var changes []*kvpb.Change
-	for _, record := range hear(t, m.follow(Question{Span: userKeys(), After: after, Previous: true})).records {
+	for _, record := range hear(t, m.follow(Question{Spans: []kv.Span{userKeys()}, After: after, Previous: true})).records {
 		changes = append(changes, record.Changes...)
 	}
 	if len(changes) != fit+3 {
@@ -46,7 +46,7 @@ func TestProgressCountsAncestorsRecords(t *testing.T) {
 	progress := func() *kvpb.RangeProgress {
 		v := m.View()
 		defer v.Close()
-		all, err := v.Progress(kv.Prefix("k"), applied, applied+1, m.now)
+		all, err := v.Progress([]kv.Span{kv.Prefix("k")}, applied, applied+1, m.now)
 		check(t, err)
 		return all[0]
 	}

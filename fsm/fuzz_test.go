@@ -62,7 +62,7 @@ func FuzzRequest(f *testing.F) {
 			}
 			end = r.End
 		}
-		hear(t, m.follow(Question{Span: userKeys(), After: before, Previous: true}))
+		hear(t, m.follow(Question{Spans: []kv.Span{userKeys()}, After: before, Previous: true}))
 	})
 }
 
@@ -146,7 +146,7 @@ func restoreSealed(t *testing.T, frames []*statepb.Frame) {
 	m.term = 3
 	m.must(openReq("new"))
 	m.sweep()
-	hear(t, m.follow(Question{Span: userKeys()}))
+	hear(t, m.follow(Question{Spans: []kv.Span{userKeys()}}))
 }
 
 // FuzzReceive also puts the checksum right, to reach the code behind it.

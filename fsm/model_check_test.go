@@ -184,7 +184,7 @@ func positionAfter(rec *kvpb.Record) *kvpb.RangeStreamPosition {
 }
 
 func (s *simulation) checkFollow(m *member) {
-	q := Question{Span: convert.Span(pick(s.dice, nil, s.span(), s.span())).Clip(), After: s.lsn(), First: s.oneIn(2), Previous: s.oneIn(2)}
+	q := Question{Spans: []kv.Span{convert.Span(pick(s.dice, nil, s.span(), s.span())).Clip()}, After: s.lsn(), First: s.oneIn(2), Previous: s.oneIn(2)}
 	if s.oneIn(20) {
 		q.After, q.First = 0, true
 	}
@@ -195,19 +195,19 @@ func (s *simulation) checkFollow(m *member) {
 		}
 	}
 	for _, r := range s.model.ranges {
-		if q.First && (q.After == 0 || known[r.id] == nil || !r.span.Overlaps(q.Span) || s.oneIn(3)) {
+		if q.First && (q.After == 0 || known[r.id] == nil || !r.span.Overlaps(q.Spans[0]) || s.oneIn(3)) {
 			delete(known, r.id)
 		} else if q.First {
 			q.Positions = append(q.Positions, known[r.id])
 		}
 	}
-	what := fmt.Sprintf("following %v after LSN %d", q.Span, q.After)
+	what := fmt.Sprintf("following %v after LSN %d", q.Spans[0], q.After)
 	h := hear(s.t, m.follow(q))
 	if h.mark.GetLsn() != s.model.lsn {
 		s.t.Fatalf("%s: the mark is %v, want LSN %d", what, h.mark, s.model.lsn)
 	}
 	imaged := func(key string) bool {
-		return q.Span.Contains([]byte(key)) && (q.After == 0 || s.model.lost(key, q.After))
+		return q.Spans[0].Contains([]byte(key)) && (q.After == 0 || s.model.lost(key, q.After))
 	}
 	s.checkImage(what, q, h, imaged)
 	s.checkRecords(what, q, h.records, imaged)
@@ -218,7 +218,7 @@ func (s *simulation) checkFollow(m *member) {
 	for _, p := range append(convert.Each(h.reset.GetRanges(), (*kvpb.Range).GetPosition), h.mark.Positions...) {
 		known[p.RangeId] = p
 	}
-	for _, r := range s.model.live(q.Span) {
+	for _, r := range s.model.live(q.Spans[0]) {
 		if !proto.Equal(known[r.id], r.position()) {
 			s.t.Fatalf("%s: the follower ends at %v, want %v", what, known[r.id], r.position())
 		}
@@ -247,7 +247,7 @@ func (s *simulation) checkImage(what string, q Question, h heard, imaged func(st
 	if len(spans) == 0 || h.reset.Lsn != s.model.lsn {
 		s.t.Fatalf("%s: at LSN %d, the reset is %v", what, s.model.lsn, h.reset)
 	}
-	ranges := convert.Each(s.model.live(q.Span), s.model.describe)
+	ranges := convert.Each(s.model.live(q.Spans[0]), s.model.describe)
 	wantEqual(s.t, what+": reset ranges", h.reset.Ranges, allowEstimates(h.reset.Ranges, ranges))
 }
 
@@ -257,11 +257,11 @@ func (s *simulation) checkRecords(what string, q Question, got []*kvpb.Record, i
 	var want []*kvpb.Record
 	for _, rec := range s.model.records {
 		span := s.model.ranges[rec.RangeId-1].span
-		if rec.Lsn <= q.After || !span.Overlaps(q.Span) {
+		if rec.Lsn <= q.After || !span.Overlaps(q.Spans[0]) {
 			continue
 		}
 		sent := len(got) > len(want) && got[len(want)].RangeId == rec.RangeId && got[len(want)].Lsn == rec.Lsn
-		if !sent && !somePoint(span.Intersect(q.Span), func(point string) bool { return !imaged(point) }) {
+		if !sent && !somePoint(span.Intersect(q.Spans[0]), func(point string) bool { return !imaged(point) }) {
 			continue
 		}
 		clipped := &kvpb.Record{
@@ -269,7 +269,7 @@ func (s *simulation) checkRecords(what string, q Question, got []*kvpb.Record, i
 			TimeUnixMicro: rec.TimeUnixMicro, Lease: rec.Lease, Succession: rec.Succession,
 		}
 		for _, c := range rec.Changes {
-			if !q.Span.Contains(c.Item.Key) || imaged(string(c.Item.Key)) {
+			if !q.Spans[0].Contains(c.Item.Key) || imaged(string(c.Item.Key)) {
 				continue
 			}
 			if !q.Previous {
@@ -320,7 +320,7 @@ func (s *simulation) checkProgress(m *member) {
 	}
 	v := m.View()
 	defer v.Close()
-	got, err := v.Progress(span, applied, s.model.lsn, time.UnixMicro(s.model.now))
+	got, err := v.Progress([]kv.Span{span}, applied, s.model.lsn, time.UnixMicro(s.model.now))
 	check(s.t, err)
 	wantEqual(s.t, fmt.Sprintf("progress in %v at LSN %d", span, applied), got, want)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 )
@@ -47,6 +48,16 @@ func (g gaps) holding(key []byte) (gap, bool) {
 	return g.find(kv.Only(key))
 }
 
+// within returns the parts of the gaps that lie in spans.
+func (g gaps) within(spans spanset.Set) (parts gaps) {
+	for _, whole := range g {
+		for _, span := range spans.Intersect(spanset.Set{whole.span}) {
+			parts = append(parts, gap{span, whole.floor})
+		}
+	}
+	return parts
+}
+
 // spans returns the gaps' keys, with neighbours joined.
 func (g gaps) spans() []kv.Span {
 	var spans []kv.Span
@@ -64,12 +75,15 @@ func endsAfter(span kv.Span, key []byte) bool {
 	return len(span.End) == 0 || bytes.Compare(span.End, key) > 0
 }
 
-// plan finds what happened to span after an LSN, by walking back from the live
+// plan finds what happened to spans after an LSN, by walking back from the live
 // ranges through those that they replaced since. An ancestor that is gone has
 // left its horizon to its successors.
-func (t table) plan(span kv.Span, after uint64) plan {
+func (t table) plan(spans spanset.Set, after uint64) plan {
+	if len(spans) == 0 {
+		return plan{}
+	}
 	var moved []*statepb.Range
-	for r := range t.overlapping(span) {
+	for r := range t.meeting(spans) {
 		if r.Lsn > after {
 			moved = append(moved, r)
 		}
@@ -80,12 +94,12 @@ func (t table) plan(span kv.Span, after uint64) plan {
 			continue
 		}
 		for _, id := range moved[i].Predecessors {
-			if r := t.get(id); r != nil && !seen[id] && spanOf(r).Overlaps(span) {
+			if r := t.get(id); r != nil && !seen[id] && spans.Overlaps(spanOf(r)) {
 				seen[id], moved = true, append(moved, r)
 			}
 		}
 	}
-	return plan{moved: moved, gaps: findGaps(span, after, moved)}
+	return plan{moved: moved, gaps: findGaps(spans.Hull(), after, moved).within(spans)}
 }
 
 // findGaps cuts span wherever the floor may change, and keeps the parts whose

@@ -3,18 +3,19 @@ package fsm
 import (
 	"time"
 
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
-// Progress says, range by range, where a follower of span stands that has
+// Progress says, range by range, where a follower of spans stands that has
 // applied through one LSN of the store and been sent through another. The
 // records of a range's ancestors count as its own.
-func (v *View) Progress(span kv.Span, applied, streamed uint64, now time.Time) (all []*kvpb.RangeProgress, err error) {
+func (v *View) Progress(spans []kv.Span, applied, streamed uint64, now time.Time) (all []*kvpb.RangeProgress, err error) {
 	err = v.read(func(r *reader) {
-		for rng := range v.ranges.overlapping(span) {
-			held := spanOf(rng).Intersect(span)
+		for rng := range v.ranges.meeting(spans) {
+			held := spanset.Set(spans).Intersect(spanset.Set{spanOf(rng)})
 			unapplied, unsent := v.ranges.plan(held, applied), v.ranges.plan(held, streamed)
 			p := &kvpb.RangeProgress{
 				RangeId: rng.Id, PrimaryLsn: rng.Lsn, NeedsImage: len(unapplied.gaps) > 0,

@@ -80,7 +80,7 @@ func (v *View) covers(lsn uint64, spans ...kv.Span) error {
 			hull.End = span.End
 		}
 	}
-	gaps := v.ranges.plan(hull, lsn).gaps
+	gaps := v.ranges.plan([]kv.Span{hull}, lsn).gaps
 	for _, span := range spans {
 		if gap, ok := gaps.find(span); ok {
 			return fmt.Errorf("%w: LSN %d was asked for, and the history of %v begins at %d", kv.ErrTrimmed, lsn, gap.span, gap.floor)

@@ -91,7 +91,7 @@ func (s *story) run(verb string, args []string, options map[string]string) []str
 	case "ranges":
 		return convert.Each(s.listRanges(), printRange)
 	case "follow":
-		return printAnswer(hear(s.t, s.follow(Question{Span: convert.Span(parseSpan(args[0])).Clip(), After: s.number(options["after"])})))
+		return printAnswer(hear(s.t, s.follow(Question{Spans: []kv.Span{convert.Span(parseSpan(args[0])).Clip()}, After: s.number(options["after"])})))
 	default:
 		req := withID(s.number(options["client"]), s.number(options["seq"]), s.number(options["floor"]), s.request(verb, args, options))
 		resp := s.do(req)

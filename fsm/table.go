@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -70,6 +71,21 @@ func (t table) overlapping(span kv.Span) iter.Seq[*statepb.Range] {
 			r := t.get(id)
 			return spanOf(r).Overlaps(span) && yield(r)
 		})
+	}
+}
+
+// meeting yields, once each and in key order, the live ranges that overlap spans.
+func (t table) meeting(spans spanset.Set) iter.Seq[*statepb.Range] {
+	return func(yield func(*statepb.Range) bool) {
+		var last *statepb.Range
+		for _, span := range spans {
+			for r := range t.overlapping(span) {
+				if r != last && !yield(r) {
+					return
+				}
+				last = r
+			}
+		}
 	}
 }
 

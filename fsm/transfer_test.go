@@ -138,7 +138,7 @@ func TestDisagreeingCursor(t *testing.T) {
 	}
 	v := ahead.View()
 	defer v.Close()
-	q := Question{Span: userKeys(), After: 4, First: true, Positions: []*kvpb.RangeStreamPosition{{RangeId: 2, AppliedLsn: 4}}}
+	q := Question{Spans: []kv.Span{userKeys()}, After: 4, First: true, Positions: []*kvpb.RangeStreamPosition{{RangeId: 2, AppliedLsn: 4}}}
 	wantError(t, v.Answer(q, func(*kvpb.FollowBatch) error { return errors.New("sent") }), kv.ErrWrongStore, "range 2 at LSN 4")
 }
 

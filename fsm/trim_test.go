@@ -94,7 +94,7 @@ func TestMergingWithEmptyRangeKeepsTail(t *testing.T) {
 				}
 			}
 			changes := 0
-			for _, event := range m.follow(Question{Span: kv.Span{End: []byte("m")}, After: after}) {
+			for _, event := range m.follow(Question{Spans: []kv.Span{kv.Span{End: []byte("m")}}, After: after}) {
 				if event.GetRestart() != nil {
 					t.Fatalf("the follower was sent an image of %v", event.GetRestart().Spans)
 				}
@@ -163,7 +163,7 @@ func TestBackgroundWorkSpansManyReads(t *testing.T) {
 
 	m.must(txnReq(&kvpb.Op{Kind: kvpb.Op_KIND_DELETE_SPAN, Span: spanPB("", "later")}))
 	m.must(repeat(keys, func(int) *kvpb.Request { return txnReq(putOp("later", nil)) })...)
-	if h := hear(t, m.follow(Question{Span: kv.Prefix("z"), After: m.Meta().Lsn - keys})); h.records != nil || len(h.mark.Positions) != 1 {
+	if h := hear(t, m.follow(Question{Spans: []kv.Span{kv.Prefix("z")}, After: m.Meta().Lsn - keys})); h.records != nil || len(h.mark.Positions) != 1 {
 		t.Fatalf("a follower of other keys got %d records and the mark %v", len(h.records), h.mark)
 	}
 	trimByPlan(m, time.Time{}, 0)

@@ -3,7 +3,6 @@ package fsm
 import (
 	"bytes"
 	"slices"
-	"sort"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -43,6 +42,11 @@ type View struct {
 func (m *Machine) View() *View {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.view()
+}
+
+// view needs m.mu.
+func (m *Machine) view() *View {
 	m.current.refs.Add(1)
 	return &View{frozen: m.current}
 }
@@ -94,7 +98,7 @@ func (m *Machine) publish(changed []kv.Span) error {
 	previous := m.current
 	m.current = next
 	for w := range m.watchers {
-		w.notify(next.meta.Lsn, overlapsAny(changed, w.span))
+		w.note(next.meta.Lsn, changed)
 	}
 	m.mu.Unlock()
 
@@ -106,11 +110,4 @@ func (m *Machine) publish(changed []kv.Span) error {
 		previous.release()
 	}
 	return nil
-}
-
-// overlapsAny reports whether span overlaps one of spans, which are in order
-// and do not overlap each other.
-func overlapsAny(spans []kv.Span, span kv.Span) bool {
-	i := sort.Search(len(spans), func(i int) bool { return endsAfter(spans[i], span.Start) })
-	return i < len(spans) && spans[i].Overlaps(span)
 }

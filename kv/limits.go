@@ -18,6 +18,10 @@ const (
 	MaxNesting = 8
 )
 
+// MaxFollowSpansSize bounds the start and end keys, added up, of the spans that
+// one stream follows. There may be [MaxRanges] of them.
+const MaxFollowSpansSize = 2 << 20
+
 // MaxPreviousSize bounds the previous values that a follower is sent with one
 // transaction. Passing it is no error: see [Change.PreviousValueOmitted].
 const MaxPreviousSize = 64 << 20

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -20,8 +21,8 @@ func (r refusal) Unwrap() error { return kv.ErrUnavailable }
 
 // ledger is what a follower remembers from one stream to the next.
 type ledger struct {
-	span kv.Span
-	opts Options
+	spans spanset.Set
+	opts  Options
 
 	// cursor and gates describe the last whole state that the consumer was
 	// given. Partial events move neither.
@@ -41,9 +42,11 @@ type ledger struct {
 
 func newLedger(span kv.Span, opts Options) *ledger {
 	l := &ledger{
-		span: convert.Span(convert.SpanPB(span)).Clip(), opts: opts,
-		cursor: opts.From, gates: gates{}, timeline: opts.From.Timeline,
+		opts: opts, cursor: opts.From, gates: gates{}, timeline: opts.From.Timeline,
 		fromNow: opts.FromNow && opts.From == Cursor{},
+	}
+	for _, span := range append([]kv.Span{span}, opts.MoreSpans...) {
+		l.spans = append(l.spans, convert.Span(convert.SpanPB(span)).Clip())
 	}
 	for _, p := range opts.Positions {
 		l.gates[p.RangeID] = p
@@ -73,7 +76,7 @@ func (l *ledger) request() *kvpb.FollowRequest {
 		}
 	}
 	return &kvpb.FollowRequest{
-		Span: convert.SpanPB(l.span), Cursor: cursor,
+		Span: convert.SpanPB(l.spans[0]), MoreSpans: convert.Each(l.spans[1:], convert.SpanPB), Cursor: cursor,
 		FromNow: l.fromNow, Previous: l.opts.Previous, Name: l.opts.Name, Reserved: l.reserved,
 	}
 }
@@ -120,9 +123,9 @@ func (g gates) of(rangeID uint64) RangeStreamPosition {
 
 // advance takes the admitted records of one transaction, and returns what that
 // did to the positions.
-func (g gates) advance(records []kv.Record, span kv.Span) (moved []RangeStreamPosition, retired []uint64) {
+func (g gates) advance(records []kv.Record, followed spanset.Set) (moved []RangeStreamPosition, retired []uint64) {
 	for _, record := range records {
-		if s := record.Succession; s != nil && (len(s.Successors) > 0 || !s.Span.Overlaps(span)) {
+		if s := record.Succession; s != nil && (len(s.Successors) > 0 || !followed.Overlaps(s.Span)) {
 			delete(g, record.RangeID)
 			retired = append(retired, record.RangeID)
 			continue

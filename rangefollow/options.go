@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
@@ -37,6 +38,10 @@ func (f SinkFunc) Apply(events []Event) error { return f(events) }
 // Options says where a follower starts and what it is sent. With the zero
 // Options it gets an image of its span, and then every change.
 type Options struct {
+	// MoreSpans are followed on the same stream, in key order after the first span
+	// and not overlapping. "The span" then means all of them together: they share
+	// a cursor, and a transaction across them arrives whole.
+	MoreSpans []kv.Span
 	// From is where to resume: an [Event.Cursor] that was saved, or [Since].
 	From Cursor
 	// Positions are the gates that go with From. A range without one starts

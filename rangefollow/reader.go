@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -122,8 +123,8 @@ func (r *reader) record(message *kvpb.Record) error {
 		r.completeTxn()
 	}
 	for i := range record.Changes {
-		if key := record.Changes[i].Key; !r.ledger.span.Contains(key) {
-			return refuse("a record at LSN %d: key %.64q is outside %v", record.LSN, key, r.ledger.span)
+		if key := record.Changes[i].Key; !r.ledger.spans.Contains(key) {
+			return refuse("a record at LSN %d: key %.64q is outside %v", record.LSN, key, r.ledger.spans)
 		}
 	}
 	if continues {
@@ -175,10 +176,10 @@ func (r *reader) completeTxn() {
 	}
 	r.txn = nil
 	if r.refill != nil {
-		r.refill.gates.advance(event.Records, r.ledger.span)
+		r.refill.gates.advance(event.Records, r.ledger.spans)
 		r.refill.reached = event.LSN
 	} else {
-		event.Moved, event.Retired = r.ledger.gates.advance(event.Records, r.ledger.span)
+		event.Moved, event.Retired = r.ledger.gates.advance(event.Records, r.ledger.spans)
 		r.ledger.reach(event.LSN)
 	}
 	r.emit(event)
@@ -222,21 +223,22 @@ func (r *reader) reset(reset *kvpb.Reset) error {
 	if r.refill != nil || len(r.txn) > 0 {
 		return refuse("a reset in the middle of an answer")
 	}
-	next := &refill{lsn: reset.GetLsn(), spans: convert.Each(reset.GetSpans(), convert.Span), gates: gates{}}
+	next := &refill{lsn: reset.GetLsn(), gates: gates{}}
 	if l.cursor.Timeline == l.timeline {
 		next.gates, next.reached = maps.Clone(l.gates), l.cursor.LSN
 	}
 	if floor := max(next.reached, l.torn, 1); next.lsn < floor {
 		return refuse("an image at LSN %d, and the copy has reached %d", next.lsn, floor)
 	}
-	ranges := slices.DeleteFunc(convert.Each(reset.GetRanges(), convert.Range), func(rng kv.Range) bool { return !rng.Span.Overlaps(l.span) })
+	ranges := slices.DeleteFunc(convert.Each(reset.GetRanges(), convert.Range), func(rng kv.Range) bool { return !l.spans.Overlaps(rng.Span) })
 	for _, rng := range ranges {
 		next.ranges = append(next.ranges, RangeStreamPosition(rng.Position))
 	}
-	if err := cmp.Or(r.checkSpans(next.spans), next.gates.check("an image", next.lsn, next.ranges)); err != nil {
+	spans, err := r.clip(reset.GetSpans())
+	if err := cmp.Or(err, next.gates.check("an image", next.lsn, next.ranges)); err != nil {
 		return err
 	}
-	r.refill, l.fromNow = next, false
+	next.spans, r.refill, l.fromNow = spans, next, false
 	if !l.opts.Staged {
 		l.torn = next.lsn
 	}
@@ -244,23 +246,22 @@ func (r *reader) reset(reset *kvpb.Reset) error {
 	return nil
 }
 
-// checkSpans clips the spans of a reset to the followed one. They must be in
-// order, and leave no gap if the consumer has nothing to build on.
-func (r *reader) checkSpans(spans []kv.Span) error {
-	followed := r.ledger.span
-	edge, gap := followed.Start, false
-	for i, span := range spans {
-		spans[i] = span.Intersect(followed)
-		order := bytes.Compare(spans[i].Start, edge)
-		if order < 0 || !span.Overlaps(followed) {
-			return refuse("a reset of %v, which is out of order or outside %v", span, followed)
+// clip returns the followed part of the spans of a reset. They must be in order,
+// and leave no gap if the consumer has nothing to build on.
+func (r *reader) clip(spans []*kvpb.Span) (clipped spanset.Set, err error) {
+	followed := r.ledger.spans
+	var edge []byte
+	for _, span := range convert.Each(spans, convert.Span) {
+		within := followed.Intersect(spanset.Set{span})
+		if len(within) == 0 || bytes.Compare(within[0].Start, edge) < 0 {
+			return nil, refuse("a reset of %v, which is out of order or outside %v", span, followed)
 		}
-		edge, gap = spans[i].End, gap || order > 0
+		clipped, edge = append(clipped, within...), within.Hull().End
 	}
-	if r.ledger.needsImage() && (gap || !bytes.Equal(edge, followed.End)) {
-		return refuse("an image of only a part of %v, and the copy needs all of it", followed)
+	if r.ledger.needsImage() && !clipped.Covers(followed...) {
+		return nil, refuse("an image of only a part of %v, and the copy needs all of it", followed)
 	}
-	return nil
+	return clipped, nil
 }
 
 func (r *reader) image(image *kvpb.Image) error {

@@ -63,6 +63,11 @@ func (c *Caller) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-cha
 	if err := cmp.Or(c.principal.has(read), c.principal.hasSpan(req.GetSpan())); err != nil {
 		return err
 	}
+	for _, span := range req.GetMoreSpans() {
+		if err := c.principal.hasSpan(span); err != nil {
+			return err
+		}
+	}
 	send = whileValid(c, send)
 	if !c.principal.confined() {
 		return c.node.Follow(ctx, req, acks, send)

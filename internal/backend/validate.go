@@ -36,8 +36,27 @@ func ValidateFollow(req *kvpb.FollowRequest) error {
 				p.GetRangeId(), p.GetAppliedLsn(), cursor.GetLsn())
 		}
 	}
-	return cmp.Or(known(req), r.validFilledSpan(req.GetSpan()), validName("follower name", req.GetName()),
+	return cmp.Or(known(req), r.validFollowed(req), validName("follower name", req.GetName()),
 		within("number of positions", len(cursor.GetPositions()), kv.MaxRanges))
+}
+
+func (r reach) validFollowed(req *kvpb.FollowRequest) error {
+	last, more := req.GetSpan(), req.GetMoreSpans()
+	if err := cmp.Or(r.validFilledSpan(last), within("number of followed spans", 1+len(more), kv.MaxRanges)); err != nil {
+		return err
+	}
+	size := len(last.GetStart()) + len(last.GetEnd())
+	for _, span := range more {
+		if err := usersKeys.validFilledSpan(span); err != nil {
+			return err
+		}
+		if end := last.GetEnd(); len(end) == 0 || bytes.Compare(span.GetStart(), end) < 0 {
+			return invalid("followed spans must be in key order and not overlap: the one from %.64q comes after the one from %.64q",
+				span.GetStart(), last.GetStart())
+		}
+		last, size = span, size+len(span.GetStart())+len(span.GetEnd())
+	}
+	return within("size of the followed spans", size, kv.MaxFollowSpansSize)
 }
 
 // reach says whether a request may name reserved keys.

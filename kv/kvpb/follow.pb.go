@@ -188,7 +188,10 @@ type FollowRequest struct {
 	// A label for status reports.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	// As in Request.
-	Reserved      bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	Reserved bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// Further spans of users' keys, in key order after span and not overlapping.
+	// "The followed span" then means all of them together.
+	MoreSpans     []*Span `protobuf:"bytes,7,rep,name=more_spans,json=moreSpans,proto3" json:"more_spans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +266,13 @@ func (x *FollowRequest) GetReserved() bool {
 		return x.Reserved
 	}
 	return false
+}
+
+func (x *FollowRequest) GetMoreSpans() []*Span {
+	if x != nil {
+		return x.MoreSpans
+	}
+	return nil
 }
 
 type FollowAck struct {
@@ -1072,11 +1082,12 @@ func (x *Mark) GetToken() uint64 {
 
 // A follower as the member that serves it sees it.
 type Follower struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Member        string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
-	Span          *Span                  `protobuf:"bytes,3,opt,name=span,proto3" json:"span,omitempty"`
-	Ranges        []*RangeProgress       `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// Of several spans, the smallest that covers them.
+	Span          *Span            `protobuf:"bytes,3,opt,name=span,proto3" json:"span,omitempty"`
+	Ranges        []*RangeProgress `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1249,14 +1260,16 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\bstore_id\x18\x01 \x01(\tR\astoreId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x04R\btimeline\x12\x10\n" +
 	"\x03lsn\x18\x03 \x01(\x04R\x03lsn\x12@\n" +
-	"\tpositions\x18\x04 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\"\xce\x01\n" +
+	"\tpositions\x18\x04 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\"\x82\x02\n" +
 	"\rFollowRequest\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12-\n" +
 	"\x06cursor\x18\x02 \x01(\v2\x15.rangestore.v1.CursorR\x06cursor\x12\x19\n" +
 	"\bfrom_now\x18\x03 \x01(\bR\afromNow\x12\x1a\n" +
 	"\bprevious\x18\x04 \x01(\bR\bprevious\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12\x1a\n" +
-	"\breserved\x18\x06 \x01(\bR\breserved\"a\n" +
+	"\breserved\x18\x06 \x01(\bR\breserved\x122\n" +
+	"\n" +
+	"more_spans\x18\a \x03(\v2\x13.rangestore.v1.SpanR\tmoreSpans\"a\n" +
 	"\tFollowAck\x12\x1f\n" +
 	"\vapplied_lsn\x18\x01 \x01(\x04R\n" +
 	"appliedLsn\x12\x1d\n" +
@@ -1375,29 +1388,30 @@ var file_kv_kvpb_follow_proto_depIdxs = []int32{
 	16, // 2: rangestore.v1.Cursor.positions:type_name -> rangestore.v1.RangeStreamPosition
 	17, // 3: rangestore.v1.FollowRequest.span:type_name -> rangestore.v1.Span
 	1,  // 4: rangestore.v1.FollowRequest.cursor:type_name -> rangestore.v1.Cursor
-	5,  // 5: rangestore.v1.FollowBatch.events:type_name -> rangestore.v1.FollowEvent
-	6,  // 6: rangestore.v1.FollowEvent.hello:type_name -> rangestore.v1.Hello
-	7,  // 7: rangestore.v1.FollowEvent.restart:type_name -> rangestore.v1.Reset
-	8,  // 8: rangestore.v1.FollowEvent.image:type_name -> rangestore.v1.Image
-	9,  // 9: rangestore.v1.FollowEvent.record:type_name -> rangestore.v1.Record
-	13, // 10: rangestore.v1.FollowEvent.mark:type_name -> rangestore.v1.Mark
-	17, // 11: rangestore.v1.Reset.spans:type_name -> rangestore.v1.Span
-	18, // 12: rangestore.v1.Reset.ranges:type_name -> rangestore.v1.Range
-	19, // 13: rangestore.v1.Image.items:type_name -> rangestore.v1.Item
-	10, // 14: rangestore.v1.Record.changes:type_name -> rangestore.v1.Change
-	11, // 15: rangestore.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
-	12, // 16: rangestore.v1.Record.succession:type_name -> rangestore.v1.Succession
-	19, // 17: rangestore.v1.Change.item:type_name -> rangestore.v1.Item
-	19, // 18: rangestore.v1.Change.previous:type_name -> rangestore.v1.Item
-	17, // 19: rangestore.v1.Succession.span:type_name -> rangestore.v1.Span
-	16, // 20: rangestore.v1.Mark.positions:type_name -> rangestore.v1.RangeStreamPosition
-	17, // 21: rangestore.v1.Follower.span:type_name -> rangestore.v1.Span
-	15, // 22: rangestore.v1.Follower.ranges:type_name -> rangestore.v1.RangeProgress
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	17, // 5: rangestore.v1.FollowRequest.more_spans:type_name -> rangestore.v1.Span
+	5,  // 6: rangestore.v1.FollowBatch.events:type_name -> rangestore.v1.FollowEvent
+	6,  // 7: rangestore.v1.FollowEvent.hello:type_name -> rangestore.v1.Hello
+	7,  // 8: rangestore.v1.FollowEvent.restart:type_name -> rangestore.v1.Reset
+	8,  // 9: rangestore.v1.FollowEvent.image:type_name -> rangestore.v1.Image
+	9,  // 10: rangestore.v1.FollowEvent.record:type_name -> rangestore.v1.Record
+	13, // 11: rangestore.v1.FollowEvent.mark:type_name -> rangestore.v1.Mark
+	17, // 12: rangestore.v1.Reset.spans:type_name -> rangestore.v1.Span
+	18, // 13: rangestore.v1.Reset.ranges:type_name -> rangestore.v1.Range
+	19, // 14: rangestore.v1.Image.items:type_name -> rangestore.v1.Item
+	10, // 15: rangestore.v1.Record.changes:type_name -> rangestore.v1.Change
+	11, // 16: rangestore.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
+	12, // 17: rangestore.v1.Record.succession:type_name -> rangestore.v1.Succession
+	19, // 18: rangestore.v1.Change.item:type_name -> rangestore.v1.Item
+	19, // 19: rangestore.v1.Change.previous:type_name -> rangestore.v1.Item
+	17, // 20: rangestore.v1.Succession.span:type_name -> rangestore.v1.Span
+	16, // 21: rangestore.v1.Mark.positions:type_name -> rangestore.v1.RangeStreamPosition
+	17, // 22: rangestore.v1.Follower.span:type_name -> rangestore.v1.Span
+	15, // 23: rangestore.v1.Follower.ranges:type_name -> rangestore.v1.RangeProgress
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_follow_proto_init() }

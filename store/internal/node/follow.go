@@ -10,6 +10,7 @@ import (
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -26,8 +27,8 @@ const (
 
 // follower is one stream that this member serves.
 type follower struct {
-	name string
-	span kv.Span
+	name  string
+	spans spanset.Set
 	// applied and streamed are LSNs of the store.
 	applied, streamed atomic.Uint64
 	// token is that of the last acknowledgement.
@@ -65,7 +66,10 @@ func (n *Node) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan 
 	if err := backend.ValidateFollow(req); err != nil {
 		return err
 	}
-	f := &follower{name: req.GetName(), span: convert.Span(req.GetSpan()).Clip()}
+	f := &follower{name: req.GetName(), spans: spanset.Set{convert.Span(req.GetSpan()).Clip()}}
+	for _, span := range req.GetMoreSpans() {
+		f.spans = append(f.spans, convert.Span(span).Clip())
+	}
 	if err := n.followers.add(f); err != nil {
 		return err
 	}
@@ -77,11 +81,11 @@ func (n *Node) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan 
 	if err != nil {
 		return err
 	}
-	question.Span = f.span
+	question.Spans = f.spans
 	f.applied.Store(question.After)
 	f.streamed.Store(question.After)
 
-	watcher := n.machine.Watch(f.span)
+	watcher := n.machine.Watch(f.spans...)
 	defer watcher.Close()
 	var listening sync.WaitGroup
 	defer listening.Wait()
@@ -122,11 +126,11 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 
 	for unconfirmed, markDue := 0, true; ; {
 		if markDue || n.machine.Meta().Lsn > q.After {
-			lsn, err := n.answerFollower(ctx, f, q, send)
+			lsn, err := n.answerFollower(ctx, f, q, watcher, send)
 			if err != nil {
 				return err
 			}
-			q = fsm.Question{Span: q.Span, After: lsn, Previous: q.Previous}
+			q = fsm.Question{Spans: q.Spans, Narrow: true, After: lsn, Previous: q.Previous}
 		}
 		select {
 		case <-watcher.Woken():
@@ -150,11 +154,12 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 }
 
 // answerFollower brings a follower up to the local state, and returns its LSN.
-func (n *Node) answerFollower(ctx context.Context, f *follower, q fsm.Question, send func(*kvpb.FollowBatch) error) (uint64, error) {
-	view, err := n.view(ctx, true)
-	if err != nil {
-		return 0, err
+func (n *Node) answerFollower(ctx context.Context, f *follower, q fsm.Question, watcher *fsm.Watcher, send func(*kvpb.FollowBatch) error) (uint64, error) {
+	if n.ctx.Err() != nil {
+		return 0, n.stopped()
 	}
+	view, changed := watcher.View()
+	q.Changed = changed
 	counted := func(batch *kvpb.FollowBatch) error {
 		if events := batch.Events; len(events) > 0 {
 			last := events[len(events)-1]
@@ -162,7 +167,7 @@ func (n *Node) answerFollower(ctx context.Context, f *follower, q fsm.Question, 
 		}
 		return send(batch)
 	}
-	return view.Meta().Lsn, streamSpan(ctx, n, view, f.span, counted, func(send func(*kvpb.FollowBatch) error) error { return view.Answer(q, send) })
+	return view.Meta().Lsn, streamSpan(ctx, n, view, f.spans.Hull(), counted, func(send func(*kvpb.FollowBatch) error) error { return view.Answer(q, send) })
 }
 
 func (f *follower) listen(ctx context.Context, acks <-chan *kvpb.FollowAck, watcher *fsm.Watcher) {

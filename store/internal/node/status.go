@@ -159,11 +159,11 @@ func (n *Node) followerProgress() ([]*kvpb.Follower, error) {
 	defer view.Close()
 	progress := make([]*kvpb.Follower, len(all))
 	for i, f := range all {
-		ranges, err := view.Progress(f.span, f.applied.Load(), f.streamed.Load(), time.Now())
+		ranges, err := view.Progress(f.spans, f.applied.Load(), f.streamed.Load(), time.Now())
 		if err != nil {
 			return nil, err
 		}
-		progress[i] = &kvpb.Follower{Name: f.name, Member: n.cfg.Name, Span: convert.SpanPB(f.span), Ranges: ranges}
+		progress[i] = &kvpb.Follower{Name: f.name, Member: n.cfg.Name, Span: convert.SpanPB(f.spans.Hull()), Ranges: ranges}
 	}
 	return progress, nil
 }
