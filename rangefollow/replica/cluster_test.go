@@ -71,8 +71,14 @@ func collect(t *testing.T, scan iter.Seq2[kv.Item, error]) (items []kv.Item) {
 	return items
 }
 
+// copyOfSpan is a replica or a part.
+type copyOfSpan interface {
+	Span() kv.Span
+	View() (*replica.View, error)
+}
+
 // matches checks that r equals its span as of the LSN that it claims.
-func matches(t *testing.T, r *replica.Replica, c *client.Client) {
+func matches(t *testing.T, r copyOfSpan, c *client.Client) {
 	t.Helper()
 	view, err := r.View()
 	check(t, err)
@@ -288,6 +294,9 @@ func runChild(arguments string) error {
 	c, err := client.Dial(client.Options{Endpoints: []string{endpoint}})
 	if err != nil {
 		return err
+	}
+	if dir, ok := strings.CutPrefix(dir, setChild); ok {
+		return runSetChild(stalling{c}, dir)
 	}
 	r, err := replica.Open(stalling{c}, span, replica.Options{Dir: dir})
 	if err != nil {

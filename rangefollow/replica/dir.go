@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -37,9 +38,12 @@ const maxLabelSize = 4 << 10
 // each commit, without a sync, so it may be low but is never high. It is 0 only
 // while the database is being created.
 type directory struct {
-	path    string
-	lock    io.Closer
-	label   *os.File
+	path  string
+	lock  io.Closer
+	label *os.File
+
+	// mu orders the writers of a set.
+	mu      sync.Mutex
 	commits uint64
 }
 
@@ -127,16 +131,22 @@ func (d *directory) openLabel(fresh, readOnly bool) (err error) {
 	if readOnly {
 		return nil
 	}
-	if err := d.count(0); err != nil {
+	if err := d.writeLabel(); err != nil {
 		return err
 	}
 	return errors.Join(d.label.Sync(), syncDir(d.path), syncDir(filepath.Dir(d.path)))
 }
 
-// count records that the database has synced this many commits.
-func (d *directory) count(commits uint64) error {
-	d.commits = commits
-	_, err := d.label.WriteAt(encodeLabel(commits), 0)
+// count records that the database has synced one more commit.
+func (d *directory) count() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.commits++
+	return d.writeLabel()
+}
+
+func (d *directory) writeLabel() error {
+	_, err := d.label.WriteAt(encodeLabel(d.commits), 0)
 	return err
 }
 

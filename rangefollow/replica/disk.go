@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -25,6 +26,18 @@ type disk struct {
 	db  *pebbledb.DB
 	// commits numbers the last commit.
 	commits uint64
+	// prefix begins the keys that describe one holding of a set, and is otherwise
+	// empty. lastHolding is the highest number that the set has given one.
+	prefix      []byte
+	lastHolding uint64
+}
+
+var errLostCommits = errors.New("some of its commits are lost; a file is missing or cut short")
+
+func (d *disk) key(tag byte) []byte { return append(slices.Clip(d.prefix), tag) }
+
+func (d *disk) numbered(tag byte, n uint64) []byte {
+	return slices.Concat(d.prefix, numberedKey(tag, n))
 }
 
 // openDisk opens or creates the replica of span in path. With a nil span it
@@ -79,42 +92,56 @@ func (d *disk) prepare(span *kv.Span) (contents, error) {
 		held.span = *span
 		held.snapshot, err = d.create(*span)
 	case span != nil && !span.Equal(held.span):
-		err = fmt.Errorf("%w: it holds the span %v, not %v", kv.ErrWrongStore, held.span, *span)
+		err = fmt.Errorf("%w: it holds %s, not %s", kv.ErrWrongStore, describeSpan(held.span), describeSpan(*span))
+	case span == nil && held.span.Equal(setSpan):
+		err = fmt.Errorf("%w: it holds a set of spans, not one replica", kv.ErrWrongStore)
 	default:
 		held.snapshot, err = d.snapshot()
 	}
 	return held, err
 }
 
-func (d *disk) load(p *pebble.DB, held *contents) error {
+func (d *disk) load(p *pebble.DB, held *contents) (err error) {
+	if held.state, held.positions, err = d.loadRecords(p, &held.span); err != nil {
+		return err
+	}
+	var commits uint64
+	if held.holdings, commits, err = d.loadHoldings(p); err != nil {
+		return err
+	}
+	if commits += d.commits; commits < d.dir.commits {
+		return fmt.Errorf("it holds %d of the %d commits that were made; a file is missing or cut short", commits, d.dir.commits)
+	}
+	d.dir.commits = commits
+	return nil
+}
+
+// loadRecords reads what describes a replica or a holding. Its span or spans are
+// decoded into bounds.
+func (d *disk) loadRecords(p *pebble.DB, bounds any) (s state, positions []rangefollow.RangeStreamPosition, err error) {
 	var spans, states int
-	err := errors.Join(
-		walkTag(p, tagSpan, func(_, value []byte) error {
+	err = errors.Join(
+		walkTag(p, d.key(tagSpan), func(_, value []byte) error {
 			spans++
-			return json.Unmarshal(value, &held.span)
+			return json.Unmarshal(value, bounds)
 		}),
-		walkTag(p, tagState, func(key, value []byte) error {
+		walkTag(p, d.key(tagState), func(key, value []byte) error {
 			states++
 			if _, err := binary.Decode(key, binary.BigEndian, &d.commits); err != nil {
 				return err
 			}
-			return json.Unmarshal(value, &held.state)
+			return json.Unmarshal(value, &s)
 		}),
-		walkTag(p, tagPosition, func(_, value []byte) error {
+		walkTag(p, d.key(tagPosition), func(_, value []byte) error {
 			position, err := rangefollow.DecodeJSON(value)
-			held.positions = append(held.positions, position)
+			positions = append(positions, position)
 			return err
 		}),
 	)
-	switch {
-	case err != nil:
-		return err
-	case d.commits < d.dir.commits:
-		return fmt.Errorf("it holds %d of the %d commits that were made; a file is missing or cut short", d.commits, d.dir.commits)
-	case spans != states || states > 1:
-		return errors.New("some of its commits are lost; a file is missing or cut short")
+	if err == nil && (spans != states || states > 1) {
+		err = errLostCommits
 	}
-	return nil
+	return s, positions, err
 }
 
 func (d *disk) create(span kv.Span) (snapshot, error) {
@@ -195,37 +222,42 @@ func (b *diskBatch) close() error {
 }
 
 func (b *diskBatch) commit(s state, moves moves) (snapshot, error) {
-	d := b.disk
-	if err := b.describe(s, moves); err != nil {
+	d, changes := b.disk, b.changes
+	if err := d.describe(changes, s, moves, d.commits+1); err != nil {
 		return nil, err
 	}
-	// When its log cannot be written, Pebble never returns from the commit.
-	changes, done := b.changes, make(chan error, 1)
 	b.changes = nil
-	go func() { done <- errors.Join(changes.Commit(), changes.Close()) }()
-	select {
-	case err := <-done:
-		if err != nil {
-			return nil, err
-		}
-	case <-d.db.Failed():
-		return nil, d.db.Err()
-	}
-	d.commits++
-	if err := d.dir.count(d.commits); err != nil {
+	if err := d.commit(changes, d.commits+1); err != nil {
 		return nil, err
 	}
 	return d.snapshot()
 }
 
-// describe adds the state and the positions to the batch.
-func (b *diskBatch) describe(s state, moves moves) error {
+// commit applies and closes changes, which were described with the given number.
+func (d *disk) commit(changes changes, number uint64) error {
+	// When its log cannot be written, Pebble never returns from the commit.
+	done := make(chan error, 1)
+	go func() { done <- errors.Join(changes.Commit(), changes.Close()) }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return err
+		}
+	case <-d.db.Failed():
+		return d.db.Err()
+	}
+	d.commits = number
+	return d.dir.count()
+}
+
+// describe adds the positions, and the state of the commit with the given number.
+func (d *disk) describe(changes changes, s state, moves moves, number uint64) error {
 	for id, position := range moves {
 		var err error
 		if position == nil {
-			err = b.changes.Delete(numberedKey(tagPosition, id))
+			err = changes.Delete(d.numbered(tagPosition, id))
 		} else {
-			err = b.changes.Set(numberedKey(tagPosition, id), position.EncodeJSON())
+			err = changes.Set(d.numbered(tagPosition, id), position.EncodeJSON())
 		}
 		if err != nil {
 			return err
@@ -235,8 +267,7 @@ func (b *diskBatch) describe(s state, moves moves) error {
 	if err != nil {
 		return err
 	}
-	last := b.disk.commits
-	return errors.Join(b.changes.Delete(numberedKey(tagState, last)), b.changes.Set(numberedKey(tagState, last+1), text))
+	return errors.Join(changes.Delete(d.numbered(tagState, d.commits)), changes.Set(d.numbered(tagState, number), text))
 }
 
 type diskSnapshot struct {
@@ -260,7 +291,7 @@ func (s diskSnapshot) get(key []byte) (item kv.Item, found bool, err error) {
 
 func (s diskSnapshot) ascend(span kv.Span, visit func(kv.Item) bool) error {
 	return s.Use(func(r pebble.Reader) error {
-		return walk(r, itemKey(span.Start), itemKey(span.End), func(key, stored []byte) (bool, error) {
+		return walk(r, itemKey(span.Start), itemKey(span.End), 1, func(key, stored []byte) (bool, error) {
 			item, err := decodeItem(key, stored)
 			return err == nil && visit(item), err
 		})

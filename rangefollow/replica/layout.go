@@ -25,6 +25,9 @@ const (
 	// commits from the middle, as it does when its manifest is cut short and its
 	// log is not, two states are left or the span is missing.
 	tagState = 's'
+	// tagHolding is followed by the number of one of a set's holdings, and then by
+	// that holding's own keys of the three kinds above. Its span is a list.
+	tagHolding = 'g'
 )
 
 func itemKey(key []byte) []byte {
@@ -56,9 +59,9 @@ func decodeItem(key, stored []byte) (kv.Item, error) {
 	return cloneItem(item), nil
 }
 
-// walk passes the entries of [start, end) to visit, without their tags, until
-// that returns false or an error.
-func walk(r pebble.Reader, start, end []byte, visit func(key, value []byte) (bool, error)) (err error) {
+// walk passes the entries of [start, end) to visit, without as many bytes as
+// prefix says, until that returns false or an error.
+func walk(r pebble.Reader, start, end []byte, prefix int, visit func(key, value []byte) (bool, error)) (err error) {
 	iter, err := r.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err != nil {
 		return err
@@ -69,16 +72,16 @@ func walk(r pebble.Reader, start, end []byte, visit func(key, value []byte) (boo
 		if err != nil {
 			return err
 		}
-		if more, err := visit(iter.Key()[1:], value); !more || err != nil {
+		if more, err := visit(iter.Key()[prefix:], value); !more || err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// walkTag passes every entry with the given tag to decode.
-func walkTag(r pebble.Reader, tag byte, decode func(key, value []byte) error) error {
-	return walk(r, []byte{tag}, []byte{tag + 1}, func(key, value []byte) (bool, error) {
+// walkTag passes every entry under a prefix that ends in a tag to decode.
+func walkTag(r pebble.Reader, prefix []byte, decode func(key, value []byte) error) error {
+	return walk(r, prefix, kv.Prefix(string(prefix)).End, len(prefix), func(key, value []byte) (bool, error) {
 		return true, decode(key, value)
 	})
 }

@@ -122,7 +122,7 @@ func Open(source rangefollow.Source, span kv.Span, opts Options) (*Replica, erro
 func open(span kv.Span, opts Options) (*Replica, error) {
 	if opts.Dir == "" {
 		m := newMemory()
-		return assemble(m, contents{span: span, snapshot: m.snapshot()}, opts.OnChange), nil
+		return assemble(m, contents{span: span, snapshot: m.copy()}, opts.OnChange), nil
 	}
 	d, held, err := openDisk(opts.Dir, &span, opts.Logger)
 	if err != nil {

@@ -47,7 +47,7 @@ func newShelf(held contents) *shelf {
 }
 
 func (s *shelf) publish(keys snapshot, now state, moves moves) {
-	next := &edition{snapshot: keys, lsn: now.Cursor.LSN}
+	next := &edition{snapshot: keys, lsn: now.lsn()}
 	next.users.Store(1)
 
 	s.mu.Lock()
@@ -103,6 +103,18 @@ func (s *shelf) lsn() uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.latest.lsn
+}
+
+func (s *shelf) cursor() rangefollow.Cursor {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.state.Cursor
+}
+
+// retire lets go of the latest edition, once the writer is closed.
+func (s *shelf) retire() {
+	s.withdraw(errClosed)
+	s.latest.release()
 }
 
 func (s *shelf) currentAt() time.Time {

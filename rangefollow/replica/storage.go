@@ -44,6 +44,17 @@ type state struct {
 	Cursor rangefollow.Cursor `json:"cursor"`
 	// CurrentAt is when the copy last lacked nothing, or zero.
 	CurrentAt time.Time `json:"current_at"`
+	// Floor is the newest cursor of the holdings that this one was combined from.
+	// Until Cursor is there, the keys are not those of any one LSN.
+	Floor rangefollow.Cursor `json:"floor,omitzero"`
+}
+
+// lsn returns the LSN that the keys can be read at, or 0.
+func (s state) lsn() uint64 {
+	if compareCursors(s.Cursor, s.Floor) < 0 {
+		return 0
+	}
+	return s.Cursor.LSN
 }
 
 // moves holds new positions by range id, and nil for a range that was retired.
@@ -55,4 +66,6 @@ type contents struct {
 	state     state
 	positions []rangefollow.RangeStreamPosition
 	snapshot  snapshot
+	// holdings are those of a set.
+	holdings []*holding
 }

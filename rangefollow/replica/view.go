@@ -17,8 +17,10 @@ const (
 
 // Get returns the item under key, or [kv.ErrNotFound]. A key outside the
 // replica's span is a [kv.ErrInvalid]. The bytes are the caller's.
-func (r *Replica) Get(key []byte) (kv.Item, error) {
-	view, err := r.View()
+func (r *Replica) Get(key []byte) (kv.Item, error) { return get(r.View, key) }
+
+func get(open func() (*View, error), key []byte) (kv.Item, error) {
+	view, err := open()
 	if err != nil {
 		return kv.Item{}, err
 	}
@@ -29,9 +31,11 @@ func (r *Replica) Get(key []byte) (kv.Item, error) {
 // Scan yields, in key order and as of one LSN, the items of span that lie in
 // the replica's own; the zero span yields them all. A span wholly outside it is
 // a [kv.ErrInvalid]. An error ends the scan. The bytes are the caller's.
-func (r *Replica) Scan(span kv.Span) iter.Seq2[kv.Item, error] {
+func (r *Replica) Scan(span kv.Span) iter.Seq2[kv.Item, error] { return scan(r.View, span) }
+
+func scan(open func() (*View, error), span kv.Span) iter.Seq2[kv.Item, error] {
 	return func(yield func(kv.Item, error) bool) {
-		view, err := r.View()
+		view, err := open()
 		if err != nil {
 			yield(kv.Item{}, err)
 			return
@@ -41,10 +45,12 @@ func (r *Replica) Scan(span kv.Span) iter.Seq2[kv.Item, error] {
 	}
 }
 
-// View is a replica as of one LSN. It is safe for concurrent use.
+// View is a replica or a part as of one LSN. It is safe for concurrent use.
 type View struct {
-	replica *Replica
+	span    kv.Span
 	edition *edition
+	// withdrawn says why the copy may no longer be read, or nil.
+	withdrawn func() error
 
 	mu     sync.RWMutex
 	closed bool
@@ -57,7 +63,7 @@ func (r *Replica) View() (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &View{replica: r, edition: latest}, nil
+	return &View{span: r.span, withdrawn: r.shelf.err, edition: latest}, nil
 }
 
 // LSN returns the LSN that the view stands at.
@@ -75,7 +81,7 @@ func (v *View) Close() {
 
 // Get is [Replica.Get] at the view's LSN.
 func (v *View) Get(key []byte) (item kv.Item, err error) {
-	if held := v.replica.span; !held.Contains(key) {
+	if held := v.span; !held.Contains(key) {
 		return item, fmt.Errorf("%w: key %.64q is outside the replica's span %v", kv.ErrInvalid, key, held)
 	}
 	var found bool
@@ -92,7 +98,7 @@ func (v *View) Get(key []byte) (item kv.Item, err error) {
 // Scan is [Replica.Scan] at the view's LSN.
 func (v *View) Scan(span kv.Span) iter.Seq2[kv.Item, error] {
 	return func(yield func(kv.Item, error) bool) {
-		held := v.replica.span
+		held := v.span
 		if !span.Overlaps(held) {
 			yield(kv.Item{}, fmt.Errorf("%w: no key of %v lies in the replica's span %v", kv.ErrInvalid, span, held))
 			return
@@ -135,7 +141,7 @@ func (v *View) read(f func() error) error {
 	if v.closed {
 		return fmt.Errorf("the view is %w", kv.ErrClosed)
 	}
-	if err := v.replica.shelf.err(); err != nil {
+	if err := v.withdrawn(); err != nil {
 		return err
 	}
 	return f()
