@@ -3,6 +3,7 @@ package fsm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -165,6 +166,19 @@ func TestViewOutlivesTrimsButNotClose(t *testing.T) {
 	check(t, m.Close())
 	if resp := v.Query(read); resp.Error.GetCode() != kvpb.Error_CODE_CLOSED {
 		t.Fatalf("after Close: %v", resp)
+	}
+}
+
+func TestWatcherNamesOnlyWhatChanged(t *testing.T) {
+	m := newMember(t)
+	m.must(splitReq("b"), splitReq("c"), splitReq("d"))
+	w := m.Watch(kv.Prefix("a"), kv.Prefix("c1"), kv.Prefix("c3"))
+	m.must(txnReq(putOp("b", nil), putOp("c", nil), putOp("d", nil)), txnReq(putOp("c1", nil)))
+	for _, want := range []string{`[["c", "d")]`, `[]`} {
+		view, changed := w.View()
+		if view.Close(); fmt.Sprint(changed) != want {
+			t.Errorf("changed: %v, want %s", changed, want)
+		}
 	}
 }
 

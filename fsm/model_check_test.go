@@ -11,6 +11,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -57,6 +58,7 @@ func (s *simulation) checkReads(m *member) {
 		s.checkFollow(m)
 	}
 	s.checkProgress(m)
+	s.checkWatcher(m)
 }
 
 func (s *simulation) checkLists(m *member) {
@@ -183,8 +185,44 @@ func positionAfter(rec *kvpb.Record) *kvpb.RangeStreamPosition {
 	return &kvpb.RangeStreamPosition{RangeId: rec.RangeId, AppliedLsn: rec.Lsn, AcceptedTerm: rec.Term, AcceptedEpoch: rec.OwnershipEpoch}
 }
 
+// followed picks the spans of a follower.
+func (s *simulation) followed() []kv.Span {
+	spans := spanset.Of(convert.Span(pick(s.dice, nil, s.span(), s.span())).Clip())
+	for s.oneIn(2) {
+		if hole := convert.Span(s.span()); hole.Overlaps(hole) && !spanset.Of(hole).Covers(spans...) {
+			spans = spans.Subtract(spanset.Of(hole))
+		}
+	}
+	return spans
+}
+
+func follows(q Question, key []byte) bool {
+	return slices.ContainsFunc(q.Spans, func(span kv.Span) bool { return span.Contains(key) })
+}
+
+func (s *simulation) liveIn(spans []kv.Span) []*modelRange {
+	return slices.DeleteFunc(s.model.live(kv.Span{}), func(r *modelRange) bool { return !slices.ContainsFunc(spans, r.span.Overlaps) })
+}
+
+// checkWatcher wants an answer to be the same if it looks only where a watcher says.
+func (s *simulation) checkWatcher(m *member) {
+	if s.watcher == nil || s.watcher.machine != m.Machine || s.oneIn(10) {
+		s.watched = Question{Spans: s.followed(), After: s.model.lsn}
+		s.watcher = m.Watch(s.watched.Spans...)
+	}
+	if s.oneIn(2) {
+		return
+	}
+	view, changed := s.watcher.View()
+	view.Close()
+	narrow := s.watched
+	narrow.Narrow, narrow.Changed = true, changed
+	wantEqual(s.t, fmt.Sprintf("the answer to %+v", narrow), m.follow(narrow), m.follow(s.watched))
+	s.watched.After = s.model.lsn
+}
+
 func (s *simulation) checkFollow(m *member) {
-	q := Question{Spans: []kv.Span{convert.Span(pick(s.dice, nil, s.span(), s.span())).Clip()}, After: s.lsn(), First: s.oneIn(2), Previous: s.oneIn(2)}
+	q := Question{Spans: s.followed(), After: s.lsn(), First: s.oneIn(2), Previous: s.oneIn(2)}
 	if s.oneIn(20) {
 		q.After, q.First = 0, true
 	}
@@ -195,19 +233,19 @@ func (s *simulation) checkFollow(m *member) {
 		}
 	}
 	for _, r := range s.model.ranges {
-		if q.First && (q.After == 0 || known[r.id] == nil || !r.span.Overlaps(q.Spans[0]) || s.oneIn(3)) {
+		if q.First && (q.After == 0 || known[r.id] == nil || !slices.ContainsFunc(q.Spans, r.span.Overlaps) || s.oneIn(3)) {
 			delete(known, r.id)
 		} else if q.First {
 			q.Positions = append(q.Positions, known[r.id])
 		}
 	}
-	what := fmt.Sprintf("following %v after LSN %d", q.Spans[0], q.After)
+	what := fmt.Sprintf("following %v after LSN %d", q.Spans, q.After)
 	h := hear(s.t, m.follow(q))
 	if h.mark.GetLsn() != s.model.lsn {
 		s.t.Fatalf("%s: the mark is %v, want LSN %d", what, h.mark, s.model.lsn)
 	}
 	imaged := func(key string) bool {
-		return q.Spans[0].Contains([]byte(key)) && (q.After == 0 || s.model.lost(key, q.After))
+		return follows(q, []byte(key)) && (q.After == 0 || s.model.lost(key, q.After))
 	}
 	s.checkImage(what, q, h, imaged)
 	s.checkRecords(what, q, h.records, imaged)
@@ -218,7 +256,7 @@ func (s *simulation) checkFollow(m *member) {
 	for _, p := range append(convert.Each(h.reset.GetRanges(), (*kvpb.Range).GetPosition), h.mark.Positions...) {
 		known[p.RangeId] = p
 	}
-	for _, r := range s.model.live(q.Spans[0]) {
+	for _, r := range s.liveIn(q.Spans) {
 		if !proto.Equal(known[r.id], r.position()) {
 			s.t.Fatalf("%s: the follower ends at %v, want %v", what, known[r.id], r.position())
 		}
@@ -247,7 +285,7 @@ func (s *simulation) checkImage(what string, q Question, h heard, imaged func(st
 	if len(spans) == 0 || h.reset.Lsn != s.model.lsn {
 		s.t.Fatalf("%s: at LSN %d, the reset is %v", what, s.model.lsn, h.reset)
 	}
-	ranges := convert.Each(s.model.live(q.Spans[0]), s.model.describe)
+	ranges := convert.Each(s.liveIn(q.Spans), s.model.describe)
 	wantEqual(s.t, what+": reset ranges", h.reset.Ranges, allowEstimates(h.reset.Ranges, ranges))
 }
 
@@ -257,11 +295,11 @@ func (s *simulation) checkRecords(what string, q Question, got []*kvpb.Record, i
 	var want []*kvpb.Record
 	for _, rec := range s.model.records {
 		span := s.model.ranges[rec.RangeId-1].span
-		if rec.Lsn <= q.After || !span.Overlaps(q.Spans[0]) {
+		if rec.Lsn <= q.After || !slices.ContainsFunc(q.Spans, span.Overlaps) {
 			continue
 		}
 		sent := len(got) > len(want) && got[len(want)].RangeId == rec.RangeId && got[len(want)].Lsn == rec.Lsn
-		if !sent && !somePoint(span.Intersect(q.Spans[0]), func(point string) bool { return !imaged(point) }) {
+		if !sent && !somePoint(span, func(point string) bool { return follows(q, []byte(point)) && !imaged(point) }) {
 			continue
 		}
 		clipped := &kvpb.Record{
@@ -269,7 +307,7 @@ func (s *simulation) checkRecords(what string, q Question, got []*kvpb.Record, i
 			TimeUnixMicro: rec.TimeUnixMicro, Lease: rec.Lease, Succession: rec.Succession,
 		}
 		for _, c := range rec.Changes {
-			if !q.Spans[0].Contains(c.Item.Key) || imaged(string(c.Item.Key)) {
+			if !follows(q, c.Item.Key) || imaged(string(c.Item.Key)) {
 				continue
 			}
 			if !q.Previous {

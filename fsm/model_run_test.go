@@ -58,6 +58,10 @@ type simulation struct {
 	recounts []*statepb.Recount // measured, and not yet proposed
 	// trimOdds differs by seed, so that some runs keep long histories.
 	trimOdds int
+
+	// watcher is of the spans of watched, and was last asked at its LSN.
+	watcher *Watcher
+	watched Question
 }
 
 type loggedEntry struct {

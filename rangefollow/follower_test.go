@@ -279,6 +279,28 @@ func TestMalformedImagesAreAborted(t *testing.T) {
 	}
 }
 
+func TestSeveralSpansAreCheckedAsOne(t *testing.T) {
+	more := []kv.Span{kv.Prefix("y")}
+	scripted(t, rangefollow.Options{MoreSpans: more}, func(p *play) {
+		if p.Accept().Send(script.Hello(5), script.Reset(10, span)) == nil {
+			p.t.Fatal("an image of only the first span was taken")
+		}
+		if p.Accept().Send(script.Hello(5), script.Reset(10, kv.Span{}), script.Image("x=1")) == nil {
+			p.t.Fatal("an image of a key between the spans was taken")
+		}
+	})
+	opts := resumed()
+	opts.MoreSpans = more
+	scripted(t, opts, func(p *play) {
+		s := p.Accept()
+		p.send(s, script.Hello(5), script.Record(script.At(1, 11, 2, 7), "a=1", "y=1"), script.Mark(11))
+		if s.Send(script.Record(script.At(1, 12, 2, 7), "x=1"), script.Mark(12)) == nil {
+			p.t.Fatal("a change between the spans was taken")
+		}
+		p.expect("txn 11 a y @11", "mark 11 @11")
+	})
+}
+
 func TestNewTimelineReplacesTheOld(t *testing.T) {
 	scripted(t, resumed(), func(p *play) {
 		s := p.Accept()

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"encoding/binary"
 	"errors"
 	"strings"
 	"testing"
@@ -61,8 +62,13 @@ func TestMalformedRequests(t *testing.T) {
 		wantInvalid(t, text, Validate(parse(t, new(kvpb.Request), text)), naming)
 	}
 	for text, naming := range map[string]string{
-		`span{start:"a" end:"a"}`:                "span is empty",
-		`cursor{lsn:4 positions{applied_lsn:5}}`: "past the cursor's 4",
+		`span{end:"b"} more_spans{start:"a"}`:                                       "must be in key order",
+		`more_spans{start:"a"}`:                                                     "must be in key order",
+		`span{end:"a"} more_spans{start:"c" end:"b"}`:                               "reversed",
+		`span{end:"a"} more_spans{start:"b" end:"b"}`:                               "span is empty",
+		`reserved:true span{end:"a"} more_spans{start:"\xff\xffa" end:"\xff\xffb"}`: "reserved",
+		`span{start:"a" end:"a"}`:                                                   "span is empty",
+		`cursor{lsn:4 positions{applied_lsn:5}}`:                                    "past the cursor's 4",
 	} {
 		wantInvalid(t, text, ValidateFollow(parse(t, new(kvpb.FollowRequest), text)), naming)
 	}
@@ -96,6 +102,22 @@ func TestUnknownFieldsAreRefusedAtAnyDepth(t *testing.T) {
 		})
 		if err != nil {
 			t.Fatal(err)
+		}
+	}
+}
+
+func TestFollowedSpansAreBounded(t *testing.T) {
+	for keySize, most := range map[int]int{4: kv.MaxRanges, 1024: kv.MaxFollowSpansSize / 2048} {
+		key := func(n int) []byte { return binary.BigEndian.AppendUint32(make([]byte, keySize-4), uint32(n)) }
+		var spans []*kvpb.Span
+		for i := range most + 1 {
+			spans = append(spans, &kvpb.Span{Start: key(i), End: key(i + 1)})
+		}
+		if err := ValidateFollow(&kvpb.FollowRequest{Span: spans[0], MoreSpans: spans[1:most]}); err != nil {
+			t.Errorf("%d spans: %v", most, err)
+		}
+		if err := ValidateFollow(&kvpb.FollowRequest{Span: spans[0], MoreSpans: spans[1:]}); !errors.Is(err, kv.ErrLimit) {
+			t.Errorf("%d spans: got %v", most+1, err)
 		}
 	}
 }
