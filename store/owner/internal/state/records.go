@@ -36,7 +36,7 @@ type Kind byte
 // The kinds of mark.
 const (
 	// Kept: the instance has a copy from before it joined. These are written
-	// before its Member, and withdrawn when the copy is dropped or served.
+	// before its Member, and withdrawn when the copy is dropped.
 	Kept Kind = 'k'
 	// Warm: the instance's copy is within reach, and was at LSN.
 	Warm Kind = 'w'

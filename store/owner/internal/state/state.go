@@ -60,12 +60,23 @@ func (s *State) Holding(key []byte) (slot Slot, ok bool) {
 	return slot, ok
 }
 
-// Marks yields the marks of one kind about exactly that span.
-func (s *State) Marks(kind Kind, span kv.Span) iter.Seq[Mark] {
+// About yields the marks about exactly that span.
+func (s *State) About(span kv.Span) iter.Seq[Mark] {
 	return func(yield func(Mark) bool) {
 		marks, _ := s.marks.Get(string(span.Start))
 		for _, m := range marks {
-			if m.Kind == kind && m.Span.Equal(span) && !yield(m) {
+			if m.Span.Equal(span) && !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+// Marks yields those of [State.About] that are of one kind.
+func (s *State) Marks(kind Kind, span kv.Span) iter.Seq[Mark] {
+	return func(yield func(Mark) bool) {
+		for m := range s.About(span) {
+			if m.Kind == kind && !yield(m) {
 				return
 			}
 		}
