@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/rangestore/rangestore/internal/jsonform"
+	"github.com/rangestore/rangestore/kv"
 )
 
 // report prints a result: form with --json, and otherwise one line for people.
@@ -46,6 +48,23 @@ func shown[T ~string | ~[]byte](text T) string {
 		return strconv.Quote(s)
 	}
 	return s
+}
+
+// shownEnd shows the end of users' keys as an open one.
+func shownEnd(span kv.Span) string {
+	if string(span.End) == kv.Reserved {
+		return shown("")
+	}
+	return shown(span.End)
+}
+
+func orDash(text string) string { return shown(cmp.Or(text, "-")) }
+
+func yesOrNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
 }
 
 // printTable aligns rows, whose cells have been through [shown] where needed.

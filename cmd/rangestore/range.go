@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,19 +46,13 @@ func rangeRows(ranges []kv.Range) [][]string {
 	rows := [][]string{{"RANGE", "START", "END", "HOLDER", "FENCE", "GUARDED", "LSN", "KEYS", "BYTES"}}
 	for _, r := range ranges {
 		form := jsonform.RangeOf(r)
-		end, guarded, about := r.Span.End, "no", ""
-		if string(end) == kv.Reserved {
-			end = nil
-		}
-		if r.Guarded {
-			guarded = "yes"
-		}
+		about := ""
 		if r.Estimated {
 			about = "~"
 		}
 		rows = append(rows, []string{
-			fmt.Sprint(r.ID), shown(r.Span.Start), shown(end), shown(cmp.Or(form.Holder, "-")), cmp.Or(form.Fence, "-"),
-			guarded, fmt.Sprint(r.Position.AppliedLSN), fmt.Sprint(about, r.Keys), fmt.Sprint(about, r.Bytes),
+			fmt.Sprint(r.ID), shown(r.Span.Start), shownEnd(r.Span), orDash(form.Holder), orDash(form.Fence),
+			yesOrNo(r.Guarded), fmt.Sprint(r.Position.AppliedLSN), fmt.Sprint(about, r.Keys), fmt.Sprint(about, r.Bytes),
 		})
 	}
 	return rows

@@ -29,6 +29,7 @@ type commands struct {
 
 	Range     rangeCmd     `cmd:"" group:"Ranges, leases and followers:" help:"List, cut, join and guard ranges."`
 	Lease     leaseCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Own a range."`
+	Group     groupCmd     `cmd:"" group:"Ranges, leases and followers:" help:"See and steer the instances of a service that share ranges."`
 	Watch     watchCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
 	Follow    followCmd    `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
 	Followers followersCmd `cmd:"" group:"Ranges, leases and followers:" help:"Show how far each follower has come in each range."`

@@ -32,7 +32,7 @@ func ChangeOf(lsn, rangeID uint64, change kv.Change) Change {
 
 // ResetOf returns the line that announces an image of span as of lsn.
 func ResetOf(lsn uint64, span kv.Span) Change {
-	return Change{LSN: lsn, Op: "reset", Span: spanOf(span)}
+	return Change{LSN: lsn, Op: "reset", Span: SpanOf(span)}
 }
 
 // ImageOf returns the line for one item of an image as of lsn.
@@ -60,7 +60,7 @@ func LeaseChangeOf(lsn, rangeID uint64, span *kv.Span, lease kv.LeaseChange) Lea
 		Holder: holderOf(lease.Holder, lease.HolderName), Session: lease.Holder, Guarded: lease.Guarded,
 	}
 	if span != nil {
-		form.Span = spanOf(*span)
+		form.Span = SpanOf(*span)
 	}
 	return form
 }

@@ -15,7 +15,8 @@ type Span struct {
 	EndBase64   []byte  `json:"end_base64,omitempty"`
 }
 
-func spanOf(span kv.Span) Span {
+// SpanOf returns the form of span.
+func SpanOf(span kv.Span) Span {
 	if string(span.End) == kv.Reserved {
 		span.End = nil
 	}
@@ -53,7 +54,7 @@ type Range struct {
 // RangeOf returns the form of r.
 func RangeOf(r kv.Range) Range {
 	form := Range{
-		RangeID: r.ID, Span: spanOf(r.Span), Session: r.Holder, Guarded: r.Guarded,
+		RangeID: r.ID, Span: SpanOf(r.Span), Session: r.Holder, Guarded: r.Guarded,
 		Position: Position(r.Position), Horizon: r.Horizon,
 		Keys: r.Keys, Bytes: r.Bytes, Estimated: r.Estimated, HistoryBytes: r.HistoryBytes,
 	}

@@ -40,7 +40,7 @@ func VerificationOf(v kv.Verification) Verification {
 	for _, d := range v.Differences {
 		difference := Difference{Part: d.Part, RangeID: d.RangeID, Members: d.Members}
 		if d.RangeID != 0 {
-			difference.Span = spanOf(d.Span)
+			difference.Span = SpanOf(d.Span)
 		}
 		form.Differences = append(form.Differences, difference)
 	}
