@@ -28,7 +28,7 @@ GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_G
 .PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench jepsen jepsen-selftest
 
 build:
-	go build -o bin/rangestore ./cmd/rangestore
+	go build -o bin/ ./cmd/...
 
 # Not cached: the black-box tests build the program, which the cache cannot see.
 test:

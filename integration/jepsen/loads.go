@@ -22,13 +22,17 @@ type load struct {
 }
 
 func (t *trial) newLoads() (all loads, err error) {
+	var httpAddrs []string
+	for _, n := range t.bed.Nodes() {
+		httpAddrs = append(httpAddrs, n.HTTPAddr)
+	}
 	for _, name := range t.workloads {
 		if err := os.Mkdir(filepath.Join(t.dir, name), 0o750); err != nil {
 			return all, err
 		}
 		env := &workload.Env{
 			Name: name, Seed: t.seed, Duration: t.duration, RunDir: t.dir, Binary: t.binary, PeakRSS: t.peakRSS.Load,
-			Endpoints: t.bed.Endpoints(), Nodes: t.nodes, Recorder: t.recorder, Log: t.log.With("workload", name),
+			Endpoints: t.bed.Endpoints(), HTTPAddrs: httpAddrs, Nodes: t.nodes, Recorder: t.recorder, Log: t.log.With("workload", name),
 		}
 		all = append(all, &load{Workload: workloads[name](env), env: env})
 	}

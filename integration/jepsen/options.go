@@ -21,13 +21,17 @@ const minDuration = 3 * time.Second
 
 // options are the flags, checked.
 type options struct {
-	binary, out       string
+	binary, ledger    string
+	out               string
 	workloads, faults []string
 	nodes, runs       int
 	seed              uint64
 	duration          time.Duration
 	unprivileged      bool
 }
+
+// ledgers reports whether the nodes are processes of cmd/ledger.
+func (o options) ledgers() bool { return slices.Contains(o.workloads, onLedger) }
 
 func workloadNames() []string { return slices.Sorted(maps.Keys(workloads)) }
 
@@ -43,8 +47,9 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("jepsen", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.binary, "rangestore", "bin/rangestore", "the `path` of the program under test")
+	flags.StringVar(&o.ledger, "ledger", "bin/ledger", "the `path` of the program that the ledger workload tests")
 	flags.StringVar(&o.out, "out", "bin/jepsen", "the `directory` that gets a seed-N for each run")
-	loads := flags.String("workloads", "all", "all, or a `list` of: "+strings.Join(workloadNames(), ","))
+	loads := flags.String("workloads", "all", "all (but ledger), or a `list` of: "+strings.Join(workloadNames(), ","))
 	faults := flags.String("faults", "all", "all, none, or a `list` of: "+strings.Join(faultNames(), ","))
 	flags.IntVar(&o.nodes, "nodes", 3, "the number of voters: 3 or 5")
 	flags.IntVar(&o.runs, "runs", 1, "the number of runs, each with the next seed")
@@ -74,8 +79,18 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 	if o.workloads, err = choose("workload", *loads, workloadNames()); err != nil {
 		return o, err
 	}
+	if *loads == "all" {
+		o.workloads = slices.DeleteFunc(o.workloads, func(name string) bool { return name == onLedger })
+	}
+	kind, known := "fault", faultNames()
+	if o.ledgers() {
+		if _, err := exec.LookPath(o.ledger); err != nil {
+			return o, fmt.Errorf("-ledger: %w; `make build` builds it", err)
+		}
+		kind, known = "ledger fault", slices.Clone(ledgerFaults)
+	}
 	if *faults != "none" {
-		if o.faults, err = choose("fault", *faults, faultNames()); err != nil {
+		if o.faults, err = choose(kind, *faults, known); err != nil {
 			return o, err
 		}
 	}
@@ -108,6 +123,9 @@ func (o options) command() string {
 	}
 	command := fmt.Sprintf("go run ./integration/jepsen -rangestore %s -workloads %s -faults %s -nodes %d -seed %d -duration %v",
 		shellWord(o.binary), strings.Join(o.workloads, ","), faults, o.nodes, o.seed, o.duration)
+	if o.ledgers() {
+		command += " -ledger " + shellWord(o.ledger)
+	}
 	if o.unprivileged {
 		command += " -unprivileged"
 	}

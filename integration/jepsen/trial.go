@@ -106,6 +106,9 @@ func (t *trial) exercise(ctx context.Context) error {
 
 func (t *trial) startBed(ctx context.Context, faults []nemesis.Fault) (err error) {
 	opts := testbed.Options{Binary: t.binary, Dir: t.dir, Nodes: t.nodes, Unprivileged: t.unprivileged, Log: t.log}
+	if t.ledgers() {
+		opts.Binary, opts.Flags = t.ledger, slices.Clone(ledgerFlags)
+	}
 	for _, f := range faults {
 		opts.Flags, opts.Spares = append(opts.Flags, f.Flags...), max(opts.Spares, f.Spares)
 	}

@@ -5,6 +5,7 @@ import (
 	"github.com/rangestore/rangestore/integration/jepsen/workload/bank"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/counter"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/followers"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/ledger"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/listappend"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/owners"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/pressure"
@@ -18,11 +19,26 @@ var workloads = map[string]func(*workload.Env) workload.Workload{
 	"bank":      bank.New,
 	"counter":   counter.New,
 	"followers": followers.New,
+	onLedger:    ledger.New,
 	"owners":    owners.New,
 	"pressure":  pressure.New,
 	"register":  register.New,
 	"sparse":    sparse.New,
 }
+
+// onLedger is the workload that has the processes of cmd/ledger for its nodes.
+// So "all" leaves it out.
+const onLedger = "ledger"
+
+var (
+	// ledgerFlags let a session expire within some faults, and outlast others.
+	ledgerFlags = []string{"--ttl", "2s"}
+	// ledgerFaults leave out those that need more of `rangestore serve` than the
+	// ledger has, and those that would not touch it.
+	ledgerFaults = []string{
+		"kill-one", "kill-majority", "kill-all", "pause", "rolling-restart", "partition", "one-way", "bridge", "delay", "trim", "power-cut",
+	}
+)
 
 // measuredByRange are the prefixes of workloads that count bytes by range, and
 // so need their ranges to stay as they cut them.

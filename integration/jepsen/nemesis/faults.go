@@ -45,6 +45,7 @@ func Faults() []Fault {
 		{Name: "kill-majority", track: machines, strike: (*turn).killMajority},
 		{Name: "kill-all", track: machines, strike: (*turn).killAll},
 		{Name: "pause", track: machines, strike: (*turn).pause},
+		{Name: "rolling-restart", track: machines, strike: (*turn).restartInTurn},
 		{Name: "partition", track: network, strike: (*turn).partition, needs: filtering},
 		{Name: "one-way", track: network, strike: (*turn).oneWay, needs: filtering},
 		{Name: "bridge", track: network, strike: (*turn).bridge, needs: filtering},

@@ -53,6 +53,25 @@ func (t *turn) pause(ctx context.Context) (err error) {
 	return nil
 }
 
+// restartInTurn stops each member as an upgrade would, and waits until it is back.
+func (t *turn) restartInTurn(ctx context.Context) error {
+	order := t.targets(ctx)
+	t.describe("SIGTERM and a restart for %s", t.names(order...))
+	for i, n := range order {
+		if err := errors.Join(n.Terminate(), n.Start()); err != nil {
+			return err
+		}
+		if err := n.Ready(ctx); err != nil {
+			return err
+		}
+		t.witness("%d of %d processes exited cleanly and came back", i+1, len(order))
+		if !rest(upkeepInterval, t.loadEnded) {
+			break
+		}
+	}
+	return nil
+}
+
 // outrunLog keeps a member away until the others' logs have been cut past it.
 func (t *turn) outrunLog(ctx context.Context) error {
 	victim := t.targets(ctx)[0]

@@ -46,6 +46,8 @@ type Env struct {
 	// Endpoints has the client address of every node, spare ones last. Any of
 	// them may be down or no member for a while.
 	Endpoints []string
+	// HTTPAddrs has the HTTP address of each of those nodes.
+	HTTPAddrs []string
 	// Nodes is how many of the Endpoints start as members.
 	Nodes    int
 	Recorder *history.Recorder
