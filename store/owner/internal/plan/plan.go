@@ -51,6 +51,8 @@ type Range struct {
 	Roles
 	// Served says that Owner runs the range, and Taken that it is now Next's.
 	Served, Taken bool
+	// Ready is the successor, if any, that has asked Owner for the lease.
+	Ready kv.SessionID
 	// Held keeps balancing from changing where the range is going.
 	Held bool
 	Warm []Follower
@@ -60,7 +62,7 @@ type Range struct {
 }
 
 // Passing reports whether the lease may be on its way to Next.
-func (r *Range) Passing() bool { return r.Next != 0 && r.progress(r.Next) > 0 }
+func (r *Range) Passing() bool { return r.Next != 0 && r.Next == r.Ready }
 
 // progress is zero unless id is warm, and greater the further it has come.
 func (r *Range) progress(id kv.SessionID) uint64 {
@@ -178,7 +180,7 @@ func (p *planning) repair(r *draft) {
 		r.Pinned = 0
 	}
 	destination := cmp.Or(r.Next, heir)
-	r.Owner, r.Served, r.inherited = heir, false, true
+	r.Owner, r.Ready, r.Served, r.inherited = heir, 0, false, true
 	if r.Roles = r.Toward(destination); r.Standby == heir {
 		r.Standby = 0
 	}

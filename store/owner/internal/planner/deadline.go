@@ -23,8 +23,8 @@ const (
 
 // wait is what the planner remembers of a range that is not at rest.
 type wait struct {
-	owner, next kv.SessionID
-	passing     bool
+	owner, next      kv.SessionID
+	passing, resting bool
 	// since is when owner or next last changed, and stirred when that or passing
 	// did, or the range's lease was last looked at.
 	since, stirred time.Time
@@ -66,8 +66,7 @@ func (r *round) applyDeadlines() {
 		if !resting && !rg.Taken {
 			r.hurry(span, rg, w, patience)
 		}
-		// A range that a bar has left at rest keeps its doublings for the next attempt.
-		if !resting || len(w.passedOver) > 0 || (w.doublings > 0 && r.now.Sub(w.since) < r.WarmTimeout<<(w.doublings+1)) {
+		if w.resting = resting; !resting || len(w.passedOver) > 0 {
 			waits[string(span.Start)] = w
 		}
 		maps.DeleteFunc(w.passedOver, func(_ kv.SessionID, until time.Time) bool { return r.due(until) })
@@ -79,7 +78,7 @@ func (r *round) applyDeadlines() {
 }
 
 func (w *wait) track(rg *plan.Range, now time.Time) {
-	if w.owner != rg.Owner || w.next != rg.Next {
+	if w.resting || w.owner != rg.Owner || w.next != rg.Next {
 		w.owner, w.next, w.since, w.stirred = rg.Owner, rg.Next, now, now
 	}
 	if w.passing != rg.Passing() {

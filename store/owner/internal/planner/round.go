@@ -48,10 +48,13 @@ func describe(s *state.State, slot state.Slot) plan.Range {
 			r.Taken = r.Taken || m.Session == slot.Next
 		case state.Warm:
 			r.Warm = append(r.Warm, plan.Follower{ID: m.Session, LSN: m.LSN})
+			if m.Session == slot.Next && m.To == slot.Owner {
+				r.Ready = slot.Next
+			}
 		case state.Handed:
 			// A successor that has fallen behind again has the lease all the same.
 			if m.Session == slot.Owner && m.To == slot.Next {
-				r.Warm = append(r.Warm, plan.Follower{ID: m.To, LSN: m.Fence.Epoch})
+				r.Ready = slot.Next
 			}
 		case state.Kept:
 			r.Kept = append(r.Kept, m.Session)

@@ -16,9 +16,9 @@
 //   - As Owner it acquires the span, waits for its copy to reach the epoch, runs
 //     the function and marks itself [Serving]. While the span is leased it tries
 //     again, or adopts the lease if that is its own.
-//   - As Owner with a warm Next it finishes, transfers the lease, and replaces
-//     Serving with [Handed]. It acquires again only if it is still the Owner once
-//     Next has changed.
+//   - As Owner, once the Warm mark of Next names it, it finishes, transfers the
+//     lease, and replaces Serving with [Handed]. It acquires again only if it is
+//     still the Owner once Next has changed.
 //   - As Next it adopts the fence that it was handed, and serves. The planner then
 //     makes it the Owner.
 //   - It gives up a lease whose span is not that of a slot of which it is Owner or

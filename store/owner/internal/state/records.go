@@ -38,7 +38,8 @@ const (
 	// Kept: the instance has a copy from before it joined. These are written
 	// before its Member, and withdrawn when the copy is dropped.
 	Kept Kind = 'k'
-	// Warm: the instance's copy is within reach, and was at LSN.
+	// Warm: the instance's copy is within reach, and was at LSN. A successor
+	// asks for the lease by naming the owner in To.
 	Warm Kind = 'w'
 	// Serving: the instance runs the function under Fence. It has Name and Address.
 	Serving Kind = 's'
