@@ -54,11 +54,15 @@ func (b *bench) scaled(full, least int) int { return max(int(float64(full)*b.sca
 
 // await repeats try until it succeeds, and gives its last error if it never does.
 func await(ctx context.Context, try func(context.Context) error) error {
+	return awaitEvery(ctx, pollInterval, try)
+}
+
+func awaitEvery(ctx context.Context, interval time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		err := try(ctx)
-		if err == nil || errors.Is(err, errEnded) || sleep(ctx, pollInterval) != nil {
+		if err == nil || errors.Is(err, errEnded) || sleep(ctx, interval) != nil {
 			return err
 		}
 	}

@@ -14,6 +14,8 @@ const (
 	rollingRestarts = 3
 	// A put starts every writeInterval, whether or not the last has ended.
 	writeInterval = 5 * time.Millisecond
+	// probedKeys is how many keys those puts go round.
+	probedKeys = 1000
 	// writeTimeout outlasts any election, so a put fails only if its client gives up.
 	writeTimeout = 4 * time.Second
 	// steadyTime is how long writes flow before each disturbance.
@@ -101,7 +103,7 @@ func (c *cluster) roll(ctx context.Context) error {
 
 // measure writes throughout a disturbance, and notes the longest time between two
 // acknowledgements, until a put that began after it has succeeded.
-func (o *outage) measure(ctx context.Context, client conn, disturbance func() error) error {
+func (o *outage) measure(ctx context.Context, client putter, disturbance func() error) error {
 	w := &writers{client: client}
 	writing, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -126,10 +128,14 @@ func (o *outage) measure(ctx context.Context, client conn, disturbance func() er
 	return nil
 }
 
+type putter interface {
+	put(ctx context.Context, key, value []byte) error
+}
+
 // writers put at a fixed rate. Callers that each waited for their last put would
 // measure how long a client waits for a lost one, and not when the cluster is back.
 type writers struct {
-	client conn
+	client putter
 
 	mu        sync.Mutex
 	newest    time.Time // when the latest put to succeed began
@@ -141,7 +147,7 @@ type writers struct {
 
 // run returns once ctx has ended and every put has run its course.
 func (w *writers) run(ctx context.Context) {
-	d := dataset{keys: 1000, valueSize: smallValue}
+	d := dataset{keys: probedKeys, valueSize: smallValue}
 	var puts sync.WaitGroup
 	defer puts.Wait()
 	for i := 0; sleep(ctx, writeInterval) == nil; i++ {

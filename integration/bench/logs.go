@@ -9,9 +9,9 @@ import (
 // logTail is how many bytes of each log are shown when a scenario fails.
 const logTail = 1500
 
-// showLogs prints the end of every member's log, which is about to be deleted.
+// showLogs prints the end of every member's and instance's log, which is about to be deleted.
 func (b *bench) showLogs() {
-	files, err := filepath.Glob(filepath.Join(b.scratch, "*", "n?.log"))
+	files, err := filepath.Glob(filepath.Join(b.scratch, "*", "[ni][0-9]*.log"))
 	if err != nil {
 		b.progress.Print(err)
 	}

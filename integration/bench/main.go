@@ -34,6 +34,9 @@ func scenarios() []scenario {
 		{"follower", followerResume},
 		{"restart", restart},
 		{"failover", failover},
+		{"move", move},
+		{"takeover", takeover},
+		{"spread", spread},
 	}
 }
 
@@ -43,7 +46,12 @@ func main() {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	var err error
+	if len(os.Args) == 3 && os.Args[1] == instanceCommand {
+		err = runInstance(ctx, os.Args[2])
+	} else {
+		err = run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	}
 	stop()
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)

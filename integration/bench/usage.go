@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rangestore/rangestore/integration/internal/procs"
 )
 
@@ -47,6 +49,16 @@ func anonymousMemory(pid int) (int64, error) {
 	var kibibytes int64
 	_, err = fmt.Sscanf(field, "%d kB", &kibibytes)
 	return kibibytes << 10, err
+}
+
+// cpuTime returns how long a process has run, in user and kernel mode.
+func cpuTime(pid int) (time.Duration, error) {
+	// The id of a process's CPU clock, as clock_getcpuclockid(3) makes it. The
+	// times in /proc come in ticks of 10 ms, too coarse for an idle process.
+	const scheduledTime = 2
+	var used unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|scheduledTime), &used)
+	return time.Duration(used.Nano()), err
 }
 
 // peakMemory returns each member's peak so far, in megabytes.
