@@ -126,6 +126,9 @@ func (s Set) from(key []byte) Set {
 // touching returns the spans that overlap span.
 func (s Set) touching(span kv.Span) Set {
 	rest := s.from(span.Start)
+	if len(rest) == 0 || !rest[0].Overlaps(span) {
+		return nil
+	}
 	return rest[:sort.Search(len(rest), func(i int) bool { return !rest[i].Overlaps(span) })]
 }
 

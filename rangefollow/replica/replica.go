@@ -6,6 +6,9 @@
 // [Replica.Staleness], and [Replica.WaitFor] to read one's own writes. One on
 // disk serves reads while the cluster is down, and is sent only what its span
 // missed when it resumes.
+//
+// A [Set] holds many spans that come and go, each as a [Part], in one database
+// and on one stream.
 package replica
 
 import (

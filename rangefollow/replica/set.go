@@ -109,7 +109,8 @@ func (s *Set) own(span kv.Span) (kv.Span, error) {
 // Add starts following span, which must not overlap an open part. It waits for
 // nothing; [Part.Ready] does. Whatever is kept of span, under any bounds, is sent
 // only what it missed. Parts that are added together are filled together, on a
-// stream of their own.
+// stream of their own. The open parts are bounded by [kv.MaxRanges] and
+// [kv.MaxFollowSpansSize].
 func (s *Set) Add(span kv.Span) (*Part, error) {
 	span, err := s.own(span)
 	if err != nil {

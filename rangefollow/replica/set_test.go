@@ -93,6 +93,9 @@ func TestPartsEqualTheirSpansThroughRandomHistories(t *testing.T) {
 	short := storetest.Options{Configure: func(_ int, o *store.Options) { o.HistorySize = 4000 }}
 	for seed, cluster := range []storetest.Options{{}, {}, short, short} {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			if testing.Short() && seed%3 != 0 {
+				t.Skip("the first and last seeds cover both kinds of storage and of history")
+			}
 			t.Parallel()
 			c, ctx, dir := storetest.New(t, cluster).Client(), patient(t), []string{t.TempDir(), ""}[seed%2]
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
@@ -242,6 +245,37 @@ func TestSetResumesSparselyUnderOtherBounds(t *testing.T) {
 	reaches(t, add(t, s, between("b", "e")), c, lsn)
 	if source.resets.Load() != 1 || source.bytes.Load() > 4000 {
 		t.Fatalf("one more key cost %d resets and %d bytes", source.resets.Load(), source.bytes.Load())
+	}
+}
+
+// Copies of more ages than a set resumes apart share a stream, from the oldest
+// cursor. Until that has caught up, their keys are not those of its LSN.
+func TestCopiesOfDifferentAgesShowNoMixture(t *testing.T) {
+	t.Parallel()
+	c, dir := storetest.New(t, storetest.Options{}).Client(), t.TempDir()
+	prefixes := []string{"a", "c", "e", "g", "i"}
+	var lsn uint64
+	for _, prefix := range prefixes {
+		lsn = write(t, c, kv.Put([]byte(prefix), nil))
+		s := openSet(t, c, dir)
+		reaches(t, add(t, s, kv.Prefix(prefix)), c, lsn)
+		check(t, s.Close())
+	}
+	for _, source := range []rangefollow.Source{script.NewSource(t), script.NewSource(t), c} {
+		s := openSet(t, source, dir)
+		var parts []*replica.Part
+		for _, prefix := range prefixes {
+			parts = append(parts, add(t, s, kv.Prefix(prefix)))
+		}
+		check(t, parts[len(parts)-1].Ready(patient(t)))
+		for _, p := range parts {
+			if source == rangefollow.Source(c) {
+				reaches(t, p, c, lsn)
+			} else if p.LSN() != 0 {
+				matches(t, p, c)
+			}
+		}
+		check(t, s.Close())
 	}
 }
 
