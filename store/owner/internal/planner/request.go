@@ -59,6 +59,9 @@ func (q request) split(ctx context.Context) ([]kv.Op, error) {
 	if bytes.Compare(cut, q.definition.Span.Start) <= 0 {
 		return q.refuse("a cut at %.128q would leave nothing before it in the group's span", q.Key), nil
 	}
+	if len(cut) > q.Keys.MaxStart() {
+		return q.refuse("a range cannot begin at a key of %d bytes: the most is %d", len(cut), q.Keys.MaxStart()), nil
+	}
 	i := q.holding(cut)
 	if bytes.Equal(q.spans[i].Start, cut) {
 		return q.doneOnceServed(i-1, i), nil

@@ -66,6 +66,7 @@ func (t *term) measure(ctx context.Context) error {
 func (t *term) middle(ctx context.Context, r kv.Range) (cut []byte, err error) {
 	var first []byte
 	var before int64
+	longest := t.Keys.MaxStart()
 	for item, err := range t.Client.Scan(ctx, r.Span, client.KeysOnly()) {
 		if err != nil {
 			return nil, err
@@ -73,7 +74,8 @@ func (t *term) middle(ctx context.Context, r kv.Range) (cut []byte, err error) {
 		if before == 0 {
 			first = bytes.Clone(item.Key)
 		} else if before >= r.Keys/2 {
-			if cut = ids.Boundary(t.definition.Span, item.Key); bytes.Compare(cut, first) > 0 {
+			cut = ids.Boundary(t.definition.Span, item.Key)
+			if cut = cut[:min(len(cut), longest)]; bytes.Compare(cut, first) > 0 {
 				return bytes.Clone(cut), nil
 			}
 		}

@@ -64,7 +64,7 @@ func Define(ctx context.Context, c *client.Client, k Keys, d Definition) error {
 		} else if !errors.Is(err, kv.ErrNotFound) {
 			return err
 		}
-		if _, err := ids.Even(d.Span, d.Ranges); err != nil {
+		if err := d.check(k); err != nil {
 			return err
 		}
 		txn, err := claim.Prepare(ctx, c, string(k), d.Span)
@@ -77,6 +77,16 @@ func Define(ctx context.Context, c *client.Client, k Keys, d Definition) error {
 			return err
 		}
 	}
+}
+
+func (d Definition) check(k Keys) error {
+	spans, err := ids.Even(d.Span, d.Ranges)
+	for _, span := range spans {
+		if len(span.Start) > k.MaxStart() {
+			return fmt.Errorf("%w: a range would begin at a key of %d bytes, and the most is %d", kv.ErrLimit, len(span.Start), k.MaxStart())
+		}
+	}
+	return err
 }
 
 func (d Definition) admit(k Keys, joiner Definition) error {

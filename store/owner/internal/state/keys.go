@@ -45,6 +45,10 @@ func (k Keys) Definition() []byte { return k.key(definitionKey) }
 // Member returns the key of the member with that name.
 func (k Keys) Member(name string) []byte { return k.key(memberKeys + name) }
 
+// MaxStart returns the length of the longest key that a slot can begin at, since
+// that becomes part of longer keys.
+func (k Keys) MaxStart() int { return kv.MaxKeySize - len(k.mark(Mark{})) }
+
 // PutMember stores m under its session, over any other of its name.
 func (k Keys) PutMember(m Member) kv.Op { return put(k.Member(m.Name), m, m.Session) }
 
