@@ -113,11 +113,14 @@ func (s *Session) giveUp(err error) {
 // Adopt returns the lease that was passed to this session by [Lease.Transfer],
 // given the fence that Transfer returned. It fails with [kv.ErrFenced] unless
 // the session holds a lease with that fence.
-func (s *Session) Adopt(ctx context.Context, fence kv.Fence) (*Lease, error) {
+//
+// It searches all of the store's ranges. A caller that knows where the range is
+// may pass spans, and only the ranges that overlap those are looked at.
+func (s *Session) Adopt(ctx context.Context, fence kv.Fence, in ...kv.Span) (*Lease, error) {
 	if s.ctx.Err() != nil {
 		return nil, context.Cause(s.ctx)
 	}
-	held, err := s.held(ctx, fence)
+	held, err := s.held(ctx, in, fence)
 	if err != nil {
 		return nil, err
 	}
@@ -128,12 +131,15 @@ func (s *Session) Adopt(ctx context.Context, fence kv.Fence) (*Lease, error) {
 	return s.hold(r), nil
 }
 
-// held asks the store which ranges the session leases. It looks among the
-// reserved ones only if a wanted fence is not found among users'.
-func (s *Session) held(ctx context.Context, wanted ...kv.Fence) (map[kv.Fence]kv.Range, error) {
+// held asks the store which ranges the session leases, in one span after another
+// until every wanted fence is found. No spans means users' keys, then the reserved.
+func (s *Session) held(ctx context.Context, spans []kv.Span, wanted ...kv.Fence) (map[kv.Fence]kv.Range, error) {
+	if len(spans) == 0 {
+		ctx, spans = reserved.Allow(ctx), []kv.Span{{}, reserved.All()}
+	}
 	held := map[kv.Fence]kv.Range{}
-	for _, span := range []kv.Span{{}, reserved.All()} {
-		ranges, err := s.client.ranges(reserved.Allow(ctx), span, s.id)
+	for _, span := range spans {
+		ranges, err := s.client.ranges(ctx, span, s.id)
 		if err != nil {
 			return nil, err
 		}
@@ -199,7 +205,7 @@ func (s *Session) auditLeases() {
 		if len(suspects) == 0 {
 			continue
 		}
-		held, err := s.held(s.ctx, convert.Each(suspects, (*Lease).Fence)...)
+		held, err := s.held(s.ctx, nil, convert.Each(suspects, (*Lease).Fence)...)
 		if err != nil {
 			continue // the next renewal asks again
 		}

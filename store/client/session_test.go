@@ -124,7 +124,8 @@ func TestTransfer(t *testing.T) {
 		wantError(e, context.Cause(lease.Context()), kv.ErrFenced)
 		wantError(e, errOf(from.Adopt(e.ctx, fence)), kv.ErrFenced)
 		wantError(e, errOf(to.Adopt(e.ctx, lease.Fence())), kv.ErrFenced)
-		adopted, err := to.Adopt(e.ctx, fence)
+		wantError(e, errOf(to.Adopt(e.ctx, fence, kv.Prefix("elsewhere"))), kv.ErrFenced)
+		adopted, err := to.Adopt(e.ctx, fence, lease.Span())
 		check(e, err)
 		check(e, errOf(adopted.Put(e.ctx, k, k)))
 		if again, err := to.Adopt(e.ctx, fence); again != adopted {

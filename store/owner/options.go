@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 )
 
 const (
 	defaultTTL         = 10 * time.Second
 	defaultStopTimeout = 5 * time.Second
+	defaultKeep        = time.Minute
+	defaultGrace       = 3 * time.Second
 )
 
 // Options configures [Join].
@@ -44,8 +48,15 @@ type Options struct {
 	// StopTimeout is how long a range waits for its writes in flight and its
 	// function before it moves on without them. Zero means 5 seconds.
 	StopTimeout time.Duration
+	// WarmTimeout is how long a successor may take to catch up before this
+	// instance, when it plans, passes it over. Zero means 30 seconds.
+	WarmTimeout time.Duration
 	// Logger hears of failed functions, lost sessions and moves. Nil is silent.
 	Logger hclog.Logger
+
+	// Tests shorten these: how long a copy outlasts its use, how often the planner
+	// looks at sizes, and how long an election may put off a session's expiry.
+	keep, sizeInterval, grace time.Duration
 }
 
 // checked returns the options with their defaults, sharing no bytes with o.
@@ -53,13 +64,14 @@ func (o Options) checked() (Options, error) {
 	o.Span = convert.Span(convert.SpanPB(o.Span)).Clip()
 	o.TTL = cmp.Or(o.TTL, defaultTTL)
 	o.StopTimeout = cmp.Or(o.StopTimeout, defaultStopTimeout)
+	o.keep, o.grace = cmp.Or(o.keep, defaultKeep), cmp.Or(o.grace, defaultGrace)
 	if o.Logger == nil {
 		o.Logger = hclog.NewNullLogger()
 	}
 	if problem := o.problem(); problem != "" {
 		return o, fmt.Errorf("%w: %s", kv.ErrInvalid, problem)
 	}
-	return o, nil
+	return o, cmp.Or(reserved.CheckName(o.Group), reserved.CheckName(o.Name))
 }
 
 func (o Options) problem() string {
@@ -68,8 +80,8 @@ func (o Options) problem() string {
 		return "the group has no name"
 	case o.Name == "":
 		return "the instance has no name"
-	case len(o.Name) > kv.MaxNameSize:
-		return fmt.Sprintf("the instance's name has %d bytes, and the most is %d", len(o.Name), kv.MaxNameSize)
+	case !utf8.ValidString(o.Address):
+		return fmt.Sprintf("the address %.64q is not UTF-8", o.Address)
 	case len(o.Address) > kv.MaxMetadataSize:
 		return fmt.Sprintf("the address has %d bytes, and the most is %d", len(o.Address), kv.MaxMetadataSize)
 	case !o.Span.Overlaps(o.Span):
@@ -82,6 +94,8 @@ func (o Options) problem() string {
 		return fmt.Sprintf("the TTL is %v, and must be from %v to %v", o.TTL, kv.MinSessionTTL, kv.MaxSessionTTL)
 	case o.StopTimeout < 0:
 		return fmt.Sprintf("StopTimeout %v is negative", o.StopTimeout)
+	case o.WarmTimeout < 0:
+		return fmt.Sprintf("WarmTimeout %v is negative", o.WarmTimeout)
 	}
 	return ""
 }

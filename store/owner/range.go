@@ -22,6 +22,7 @@ type localCopy interface {
 // nothing. It is safe for concurrent use.
 type Range struct {
 	lease *client.Lease
+	span  kv.Span
 	local localCopy
 	gate  gate
 
@@ -31,7 +32,7 @@ type Range struct {
 }
 
 func newRange(lease *client.Lease, local localCopy) *Range {
-	r := &Range{lease: lease, local: local}
+	r := &Range{lease: lease, span: lease.Span(), local: local}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	return r
 }
@@ -163,7 +164,7 @@ func (r *Range) end(reason error) {
 }
 
 func (r *Range) fenced(why string) error {
-	return fmt.Errorf("%w: this instance no longer serves %v: %s", kv.ErrFenced, r.Span(), why)
+	return fmt.Errorf("%w: this instance no longer serves %v: %s", kv.ErrFenced, r.span, why)
 }
 
 // unavailable returns the error of a call that gave up because ctx ended.
