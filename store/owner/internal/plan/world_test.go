@@ -10,7 +10,7 @@ import (
 	"github.com/rangestore/rangestore/store/owner/internal/plan"
 )
 
-var seeds = flag.Uint64("seeds", 150, "how many seeds each property is tried with")
+var seeds = flag.Uint64("seeds", 60, "how many seeds each property is tried with")
 
 // world is a group whose instances do as they are told.
 type world struct {

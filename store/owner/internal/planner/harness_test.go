@@ -11,8 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/client"
 	"github.com/rangestore/rangestore/store/owner/internal/planner"
 	"github.com/rangestore/rangestore/store/owner/internal/state"
@@ -30,6 +32,7 @@ const (
 type group struct {
 	*testing.T
 	ctx     context.Context
+	meter   meter
 	client  *client.Client
 	mirror  *state.Mirror
 	running sync.WaitGroup
@@ -39,9 +42,24 @@ type group struct {
 	leases   []*client.Lease
 }
 
+// meter counts a client's calls.
+type meter struct {
+	backend.Backend
+	calls, acquires atomic.Int64
+}
+
+func (m *meter) Call(req *kvpb.Request, done func(*kvpb.Response)) {
+	if m.calls.Add(1); req.GetAcquire() != nil {
+		m.acquires.Add(1)
+	}
+	m.Backend.Call(req, done)
+}
+
 func newGroup(t *testing.T, d state.Definition) *group {
 	t.Parallel()
-	g := &group{T: t, client: storetest.New(t, storetest.Options{}).Client(), sessions: map[kv.SessionID]*client.Session{}}
+	g := &group{T: t, meter: meter{Backend: storetest.New(t, storetest.Options{}).Store(0).Backend()}, sessions: map[kv.SessionID]*client.Session{}}
+	g.client = client.New(&g.meter)
+	t.Cleanup(func() { g.check(g.client.Close()) })
 	ctx, cancel := context.WithTimeout(reserved.Allow(context.Background()), patience)
 	t.Cleanup(func() { cancel(); g.running.Wait() })
 	d.Span = kv.Prefix(prefix)

@@ -221,3 +221,46 @@ func TestOwnerThatKeepsItsLeaseIsRevoked(t *testing.T) {
 		})
 	}
 }
+
+func TestLeaseThatACrashedOwnerPassedOnIsTakenBack(t *testing.T) {
+	g := newGroup(t, state.Definition{Ranges: 1, Standby: true})
+	a, next, standby := g.join("a"), g.join("next"), g.join("standby")
+	span := kv.Prefix(prefix)
+	g.serve(span, a)
+	g.write(
+		// No deadline comes to the rescue.
+		keys.PutMember(state.Member{Session: next, Name: "next", StopTimeout: time.Hour}),
+		keys.PutSlot(state.Slot{Span: span, Owner: a, Next: next, Standby: standby}),
+		keys.PutMark(state.Mark{Kind: state.Warm, Session: next, Span: span, To: a, LSN: 1}),
+		keys.PutMark(state.Mark{Kind: state.Warm, Session: standby, Span: span, LSN: 2}),
+	)
+	_, err := g.leases[0].Transfer(g.ctx, next)
+	g.check(err)
+	g.check(g.sessions[a].Close())
+	g.planner()
+	g.await("the heir", func(s []state.Slot) bool { return s[0].Owner == standby })
+	_, err = g.sessions[standby].Acquire(g.ctx, span)
+	g.check(err)
+}
+
+func TestPlannersAtRestCallTheStoreOnlyToMeasure(t *testing.T) {
+	for _, splitSize := range []int64{0, 1 << 20} {
+		t.Run(fmt.Sprint("SplitSize ", splitSize), func(t *testing.T) {
+			g := newGroup(t, state.Definition{Ranges: 2, SplitSize: splitSize})
+			g.join("a")
+			g.planner()
+			g.planner()
+			g.settle(2)
+			for g.meter.acquires.Load() < 4 { // the two ranges, and each planner's attempt
+				g.check(g.client.Ready(g.ctx))
+			}
+			before := g.meter.calls.Load()
+			for waiting := true; waiting; waiting = splitSize > 0 && g.meter.calls.Load() == before && g.ctx.Err() == nil {
+				time.Sleep(20 * g.config.SizeInterval)
+			}
+			if calls := g.meter.calls.Load() - before; (calls > 0) != (splitSize > 0) {
+				t.Fatalf("%d calls at rest", calls)
+			}
+		})
+	}
+}
