@@ -52,4 +52,20 @@ var bugs = []bug{
 		broken:   "raftboltdb.Options{Path: path, NoSync: true,",
 		workload: "counter", faults: "power-cut", guarantee: verdict.Durable,
 	},
+	{
+		// The ledger then works a balance out from one that it has already replaced.
+		name:     "own-writes-unseen",
+		file:     "store/owner/range.go",
+		correct:  "r.local.WaitFor(ctx, lsn)",
+		broken:   "r.local.WaitFor(ctx, min(lsn, 1))",
+		workload: "ledger", faults: "kill-one", guarantee: verdict.Serializable,
+	},
+}
+
+// program returns the package whose processes are the nodes of the bug's run.
+func (b bug) program() string {
+	if b.workload == "ledger" {
+		return "./cmd/ledger"
+	}
+	return "./cmd/rangestore"
 }

@@ -49,5 +49,5 @@ func (b bug) build(ctx context.Context, binary string) error {
 	if err := os.WriteFile(overlay, replacements, 0o644); err != nil {
 		return err
 	}
-	return build(ctx, storePackage, binary, "-overlay", overlay)
+	return build(ctx, b.program(), binary, "-overlay", overlay)
 }

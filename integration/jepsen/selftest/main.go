@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,10 +20,7 @@ import (
 	"time"
 )
 
-const (
-	storePackage  = "./cmd/rangestore"
-	runnerPackage = "./integration/jepsen"
-)
+const runnerPackage = "./integration/jepsen"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -69,7 +67,10 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	for _, b := range chosen {
 		note(b.name, s.catch(ctx, b))
 	}
-	note(controlName, s.control(ctx, chosen))
+	for program := range strings.SplitSeq(list(chosen, bug.program), ",") {
+		name := "control-" + path.Base(program)
+		note(name, s.control(ctx, name, slices.DeleteFunc(slices.Clone(chosen), func(b bug) bool { return b.program() != program })))
+	}
 	if len(failed) > 0 {
 		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
 	}

@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	runnerName  = "jepsen"
-	controlName = "control"
+	runnerName = "jepsen"
 	// programs stay after the test, since the commands in its reports name them.
 	programs = "programs"
 	// stopTimeout is how long an interrupted runner has to clear up.
@@ -71,23 +70,24 @@ func (b bug) caughtBy(r report.Run) (verdict.Finding, bool) {
 }
 
 // control shows that the checkers do not blame just any store. It has one try.
-func (s *selftest) control(ctx context.Context, bugs []bug) error {
-	if err := build(ctx, storePackage, s.program(controlName)); err != nil {
+// The bugs are all of one program.
+func (s *selftest) control(ctx context.Context, name string, bugs []bug) error {
+	if err := build(ctx, bugs[0].program(), s.program(name)); err != nil {
 		return err
 	}
 	workloads, faults := list(bugs, func(b bug) string { return b.workload }), list(bugs, func(b bug) string { return b.faults })
 	// One run has to find time for the faults of all.
 	longer := *s
 	longer.duration *= 2
-	r, err := longer.run(ctx, controlName, workloads, faults, s.seed)
+	r, err := longer.run(ctx, name, workloads, faults, s.seed)
 	if err != nil {
 		return err
 	}
 	if !r.Passed() {
 		report.Print(s.stdout, r)
-		return fmt.Errorf("the store failed with no bug planted: see %s", filepath.Join(s.out, controlName))
+		return fmt.Errorf("the store failed with no bug planted: see %s", filepath.Join(s.out, name))
 	}
-	s.say("%s: with no bug planted, %s passed under %s", controlName, workloads, faults)
+	s.say("%s: with no bug planted, %s passed under %s", name, workloads, faults)
 	return nil
 }
 
@@ -100,7 +100,7 @@ func (s *selftest) run(ctx context.Context, name, workloads, faults string, seed
 	if err := os.RemoveAll(dir); err != nil {
 		return report.Run{}, err
 	}
-	cmd := exec.CommandContext(ctx, s.program(runnerName), "-rangestore", s.program(name),
+	cmd := exec.CommandContext(ctx, s.program(runnerName), "-rangestore", s.program(name), "-ledger", s.program(name),
 		"-workloads", workloads, "-faults", faults, "-seed", fmt.Sprint(seed), "-duration", s.duration.String(), "-out", out)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, stopTimeout
 	output, runErr := cmd.CombinedOutput()

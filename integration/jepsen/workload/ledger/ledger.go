@@ -6,6 +6,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/rangestore/rangestore/integration/jepsen/history"
 	"github.com/rangestore/rangestore/integration/jepsen/verdict"
 	"github.com/rangestore/rangestore/integration/jepsen/workload"
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/owner"
 )
 
@@ -149,7 +151,11 @@ func (w *ledger) operate(ctx context.Context, c *workload.Caller) {
 		case "split":
 			return owner.Split(ctx, c.Client, group, key)
 		}
-		return owner.Merge(ctx, c.Client, group, key)
+		ranges, err := c.Client.Ranges(ctx, kv.Only(key))
+		if err != nil || len(ranges) == 0 {
+			return cmp.Or(err, kv.ErrNotFound)
+		}
+		return owner.Merge(ctx, c.Client, group, ranges[0].Span.Start)
 	})
 }
 
