@@ -95,11 +95,14 @@ func (l *ledger) round(ctx context.Context, r *owner.Range, c *courier) error {
 	defer func() {
 		if err := deliveries.Wait(); err != nil && ctx.Err() == nil {
 			l.log.Warn("a delivery will be repeated", "error", err)
-			time.Sleep(retryPause)
+			select {
+			case <-time.After(retryPause):
+			case <-ctx.Done():
+			}
 		}
 	}()
-	for prefix := range c.take() {
-		for item, err := range r.Scan(ctx, kv.Prefix(prefix)) {
+	for place := range c.take() {
+		for item, err := range r.Scan(ctx, kv.Prefix(place)) {
 			if errors.Is(err, kv.ErrFenced) {
 				return nil // the next owner carries on
 			} else if err != nil {
