@@ -17,6 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/rangestore/rangestore/store/owner"
 	"github.com/rangestore/rangestore/store/storetest"
 )
 
@@ -35,6 +36,7 @@ func TestScripts(t *testing.T) {
 			t := env.T().(testing.TB)
 			env.Setenv("RANGESTORE_ENDPOINTS", storetest.New(t, storetest.Options{}).Endpoints()[0])
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[joinedKey{}] = new([]*owner.Instance)
 			first := freePorts(t, 10)
 			for i := range 9 {
 				env.Setenv(fmt.Sprint("P", i), fmt.Sprint(first+i))
@@ -44,7 +46,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "await": await, "fetch": fetch, "gone": gone,
-			"certify": certify, "fetchtls": fetchTLS,
+			"certify": certify, "fetchtls": fetchTLS, "instances": instances, "disband": disband,
 		},
 	})
 }
