@@ -6,6 +6,8 @@ import (
 	"maps"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/owner/internal/plan"
 	"github.com/rangestore/rangestore/store/owner/internal/state"
@@ -19,6 +21,8 @@ const (
 	// An owner that fills its copy from nothing gets coldFactor times as long as a
 	// successor, since the range is not served while another starts over.
 	coldFactor = 4
+	// maxRevoking revocations travel together. No round is made until all are done.
+	maxRevoking = 256
 )
 
 // wait is what the planner remembers of a range that is not at rest.
@@ -132,6 +136,8 @@ func (r *round) evict(ctx context.Context, roles []plan.Roles) error {
 	if err != nil {
 		return err
 	}
+	var revoking errgroup.Group
+	revoking.SetLimit(maxRevoking)
 	for _, held := range leased {
 		i, exact := r.find(held.Span)
 		rightful := exact && (held.Holder == roles[i].Owner || (held.Holder == roles[i].Next && roles[i].Owner == r.ranges[i].Owner))
@@ -140,12 +146,10 @@ func (r *round) evict(ctx context.Context, roles []plan.Roles) error {
 			blocking = blocking || overdue[i]
 		}
 		if held.Holder != 0 && blocking && !rightful {
-			if err := r.revoke(ctx, held); err != nil {
-				return err
-			}
+			revoking.Go(func() error { return r.revoke(ctx, held) })
 		}
 	}
-	return nil
+	return revoking.Wait()
 }
 
 func (r *round) revoke(ctx context.Context, held kv.Range) error {
