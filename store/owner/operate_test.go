@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store"
+	"github.com/rangestore/rangestore/store/client"
 	"github.com/rangestore/rangestore/store/owner"
 	"github.com/rangestore/rangestore/store/storetest"
 )
@@ -175,4 +177,34 @@ func TestGroupsAreListedByName(t *testing.T) {
 			t.Errorf("the groups under %q are %+v, want %q", prefix, groups, want)
 		}
 	}
+}
+
+func TestLookingNeedsOnlyAReadToken(t *testing.T) {
+	secret := kv.NewSecret()
+	e := newEnv(t, storetest.Options{Configure: func(_ int, o *store.Options) { o.Secret = secret }})
+	dial := func(right kv.Right) *client.Client {
+		token, err := e.c.CreateToken(e.ctx, kv.Grant{Name: string(right), Right: right, Prefix: "shop/"})
+		check(t, err)
+		c, err := client.Dial(client.Options{Endpoints: e.cluster.Endpoints(), Token: token})
+		check(t, err)
+		t.Cleanup(func() { check(t, c.Close()) })
+		return c
+	}
+	reader, a := dial(kv.RightRead), e.join("a")
+	table := e.openTable(reader)
+	e.awaitTable(table, a)
+	if groups, err := owner.Groups(e.ctx, reader, "shop/"); err != nil || len(groups) != 1 || groups[0].Planner != "a" {
+		t.Errorf("the groups are %+v, with the error %v", groups, err)
+	}
+	wantError(t, errOf(owner.Groups(e.ctx, reader, "")), kv.ErrDenied)
+	wantError(t, owner.Split(e.ctx, reader, groupName, idKey(1)), kv.ErrDenied)
+
+	check(t, a.Close())
+	wantError(t, owner.Remove(e.ctx, reader, groupName), kv.ErrDenied)
+	wantError(t, owner.Remove(e.ctx, dial(kv.RightWrite), groupName), kv.ErrDenied)
+	check(t, owner.Remove(e.ctx, dial(kv.RightAdmin), groupName))
+
+	check(t, e.c.RevokeToken(e.ctx, string(kv.RightRead)))
+	e.await("the table has stopped", func() bool { return table.Err() != nil })
+	wantError(t, table.Err(), kv.ErrDenied)
 }
