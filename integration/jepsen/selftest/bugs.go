@@ -40,8 +40,8 @@ var bugs = []bug{
 		// The marks still give the right positions, so the stream looks whole.
 		name:     "record-dropped",
 		file:     "fsm/follow.go",
-		correct:  "return imaged || !a.Span.Contains(c.Key)",
-		broken:   "return imaged || !a.Span.Contains(c.Key) || a.at.lsn%29 == 0",
+		correct:  "return imaged || !spanset.Set(a.Spans).Contains(c.Key)",
+		broken:   "return imaged || !spanset.Set(a.Spans).Contains(c.Key) || a.at.lsn%29 == 0",
 		workload: "followers", faults: "kill-one", guarantee: verdict.Followed,
 	},
 	{
