@@ -26,6 +26,7 @@ type penalties struct {
 }
 
 type penalty struct {
+	span   kv.Span
 	length time.Duration
 	until  time.Time
 	timer  *time.Timer
@@ -43,7 +44,7 @@ func (p *penalties) impose(span kv.Span, reason error) time.Duration {
 	}
 	text := reason.Error()
 	p.marks.put(state.Mark{Kind: state.Failed, Span: span, Reason: text[:min(len(text), maxReasonSize)]}, state.Warm)
-	p.byStart[string(span.Start)] = penalty{length, time.Now().Add(length), time.AfterFunc(length, func() { p.lift(span) })}
+	p.byStart[string(span.Start)] = penalty{span, length, time.Now().Add(length), time.AfterFunc(length, func() { p.lift(span) })}
 	return length
 }
 
@@ -55,11 +56,15 @@ func (p *penalties) lift(span kv.Span) {
 	}
 }
 
-// left returns how much longer span is declined, which may be negative.
+// left returns how much longer span is declined, which may be negative. Like the
+// planner, it holds a failure only against exactly the same span.
 func (p *penalties) left(span kv.Span) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return time.Until(p.byStart[string(span.Start)].until)
+	if last := p.byStart[string(span.Start)]; last.span.Equal(span) {
+		return time.Until(last.until)
+	}
+	return 0
 }
 
 func (p *penalties) close() {
