@@ -93,6 +93,26 @@ func TestHeirServesOnlyOnceItHasEveryWrite(t *testing.T) {
 	e.wantKeys(e.settle(b), 5)
 }
 
+func TestHeirThatHasStalledLosesTheRange(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for the heir to give up")
+	}
+	e := newEnv(t, storetest.Options{})
+	e.opts.Ranges, e.opts.Standby = 1, true
+	a := e.join("a")
+	e.settle(a)
+	line := e.tap()
+	b := e.joinWith(line.client, "b", nil)
+	e.awaitWarmStandbys()
+	c := e.join("c")
+	line.stalled.Store(true)
+	e.fill(5, nil, a)
+	check(t, a.Close())
+	if e.wantKeys(e.settle(c), 5); len(b.history()) > 0 {
+		t.Fatal("b served from a stale copy")
+	}
+}
+
 func TestCrashGivesEachRangeToItsStandby(t *testing.T) {
 	e := newEnv(t, storetest.Options{})
 	e.opts.Standby = true

@@ -65,6 +65,12 @@ func TestWrongSettingsAreRefusedWithTheReason(t *testing.T) {
 	})
 }
 
+func TestGroupThatDoesNotFitIsRefused(t *testing.T) {
+	e := newEnv(t, storetest.Options{})
+	e.opts.Name, e.opts.Ranges = "a", kv.MaxRanges
+	e.wantJoinRefused(e.c, e.opts, kv.ErrLimit, "the store has room for")
+}
+
 func TestBadDirectoryDefinesNoGroup(t *testing.T) {
 	e := newEnv(t, storetest.Options{})
 	e.opts.Name, e.opts.Dir = "a", filepath.Join(t.TempDir(), "file")

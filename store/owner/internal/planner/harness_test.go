@@ -46,11 +46,17 @@ type group struct {
 type meter struct {
 	backend.Backend
 	calls, acquires atomic.Int64
+	// full refuses the next split, as a store with too many ranges would.
+	full atomic.Bool
 }
 
 func (m *meter) Call(req *kvpb.Request, done func(*kvpb.Response)) {
 	if m.calls.Add(1); req.GetAcquire() != nil {
 		m.acquires.Add(1)
+	}
+	if req.GetSplit() != nil && m.full.Swap(false) {
+		done(backend.Failure(backend.Exceeded("number of ranges", kv.MaxRanges)))
+		return
 	}
 	m.Backend.Call(req, done)
 }

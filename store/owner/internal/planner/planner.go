@@ -2,8 +2,8 @@
 // it. It feeds package plan with the group's state, and adds what needs a clock
 // or the store: the first cut, requests, splits by size, and deadlines.
 //
-// All that a planner knows beyond the stored state is how long it has waited, so
-// a successor just starts over.
+// All that a planner knows beyond the stored state is how long it has waited and
+// what it has just cut, so a successor just starts over.
 package planner
 
 import (
@@ -89,8 +89,9 @@ func Run(ctx context.Context, cfg Config) error {
 	return nil
 }
 
+// incurable leaves out [kv.ErrLimit]: a store with too many ranges may have room later.
 func incurable(err error) bool {
-	return slices.ContainsFunc([]error{kv.ErrDenied, kv.ErrInvalid, kv.ErrLimit, kv.ErrVersion, kv.ErrWrongStore, kv.ErrClosed},
+	return slices.ContainsFunc([]error{kv.ErrDenied, kv.ErrInvalid, kv.ErrVersion, kv.ErrWrongStore, kv.ErrClosed},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 
@@ -98,7 +99,7 @@ func incurable(err error) bool {
 // cannot land after the next term has read the state.
 func serve(ctx context.Context, cfg Config, lease *client.Lease) error {
 	cfg.Logger.Debug("planning", "fence", lease.Fence())
-	t := &term{Config: cfg, lease: lease, oversized: make(chan split, maxSplits), waits: map[string]*wait{}}
+	t := &term{Config: cfg, lease: lease, oversized: make(chan split, maxSplits), waits: map[string]*wait{}, recut: map[string]kv.SessionID{}}
 	running, during := errgroup.WithContext(ctx)
 	running.Go(func() error {
 		select {

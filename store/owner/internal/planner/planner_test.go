@@ -264,3 +264,40 @@ func TestPlannersAtRestCallTheStoreOnlyToMeasure(t *testing.T) {
 		})
 	}
 }
+
+func TestOwnerThatNeverServesIsPassedOver(t *testing.T) {
+	g := newGroup(t, state.Definition{Ranges: 1})
+	g.config.WarmTimeout = 25 * time.Millisecond
+	a, b := g.join("a"), g.join("b")
+	g.write(keys.PutSlot(state.Slot{Span: kv.Prefix(prefix), Owner: a}))
+	g.planner()
+	g.await("another owner", func(s []state.Slot) bool { return s[0].Owner == b })
+}
+
+func TestHalfOfASplitMovesOnlyOnceItsSuccessorIsWarm(t *testing.T) {
+	g := newGroup(t, state.Definition{Ranges: 1})
+	a := g.join("a")
+	g.planner()
+	g.settle(1)
+	b := g.join("b")
+	finish := g.ask(state.Request{Verb: state.Split, Key: ids.Key(prefix, "alice")})
+	g.await("a half to be meant for b", func(slots []state.Slot) bool {
+		return slices.ContainsFunc(slots, func(s state.Slot) bool { return s.Owner == b || s.Next == b })
+	})
+	if slots := g.slots(); slots[0].Owner != a || slots[1].Owner != a {
+		t.Errorf("a half was taken from the only instance that has a copy: the slots are %v", slots)
+	}
+	g.check(finish())
+	g.settle(2)
+}
+
+func TestFirstCutWaitsForRoom(t *testing.T) {
+	g := newGroup(t, state.Definition{Ranges: 2})
+	g.meter.full.Store(true)
+	g.join("a")
+	g.planner()
+	g.settle(2)
+	if g.meter.full.Load() {
+		t.Fatal("no cut was refused")
+	}
+}

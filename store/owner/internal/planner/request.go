@@ -72,7 +72,7 @@ func (q request) split(ctx context.Context) ([]kv.Op, error) {
 	if room, err := q.room(ctx); err != nil {
 		return nil, err
 	} else if room == 0 {
-		return q.refuse("the store has %d ranges, which is the most", kv.MaxRanges), nil
+		return q.refuse("the store has no room for another range: the most is %d", kv.MaxRanges), nil
 	}
 	return q.halve(i, cut), nil
 }
@@ -96,7 +96,7 @@ func (q request) merge() []kv.Op {
 		return q.steer(right, owner, q.ranges[right].Pinned)
 	}
 	return []kv.Op{
-		q.putSlot(kv.Span{Start: q.spans[left].Start, End: q.spans[right].End}, roles),
+		q.putRecut(kv.Span{Start: q.spans[left].Start, End: q.spans[right].End}, roles),
 		q.Keys.DeleteSlot(state.Slot{Span: q.spans[right]}),
 		q.Keys.PutAnswer(q.id, state.Answer{}),
 	}

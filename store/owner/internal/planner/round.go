@@ -37,6 +37,13 @@ func (r *round) observe(s *state.State) {
 	for i, slot := range slots {
 		r.spans[i], r.ranges[i] = slot.Span, describe(s, slot)
 	}
+	for start, owner := range r.recut {
+		if i := r.holding([]byte(start)); i >= 0 && r.ranges[i].Owner == owner && !r.ranges[i].Served {
+			r.ranges[i].Kept = append(r.ranges[i].Kept, owner)
+		} else {
+			delete(r.recut, start)
+		}
+	}
 }
 
 func describe(s *state.State, slot state.Slot) plan.Range {

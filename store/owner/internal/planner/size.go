@@ -3,14 +3,13 @@ package planner
 import (
 	"bytes"
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
 	"github.com/rangestore/rangestore/store/owner/internal/ids"
+	"github.com/rangestore/rangestore/store/owner/internal/state"
 )
 
 // maxSplits is how many splits by size fit in a transaction, whatever their keys.
@@ -101,16 +100,12 @@ func (r *round) splitOversized(ctx context.Context, splits []split) (ops []kv.Op
 func (r *round) halve(i int, cut []byte) []kv.Op {
 	span, roles := r.spans[i], r.ranges[i].Roles
 	r.Logger.Info("splitting a range", "span", span, "at", hclog.Quote(cut))
-	return []kv.Op{r.putSlot(kv.Span{Start: span.Start, End: cut}, roles), r.putSlot(kv.Span{Start: cut, End: span.End}, roles)}
+	return []kv.Op{r.putRecut(kv.Span{Start: span.Start, End: cut}, roles), r.putRecut(kv.Span{Start: cut, End: span.End}, roles)}
 }
 
 // room returns how many more ranges the store can have, as far as the planner's
 // token can see. Beyond that, the halves of a split could not be leased.
 func (r *round) room(ctx context.Context) (int, error) {
-	ranges, err := r.Client.Ranges(ctx, kv.Span{})
-	if err != nil && !errors.Is(err, kv.ErrDenied) {
-		return 0, err
-	}
-	others := slices.DeleteFunc(ranges, func(other kv.Range) bool { return other.Span.Overlaps(r.definition.Span) })
-	return max(kv.MaxRanges-len(others)-len(r.spans), 0), nil
+	room, err := state.Room(ctx, r.Client, r.definition.Span)
+	return max(room-len(r.spans), 0), err
 }

@@ -36,6 +36,9 @@ type term struct {
 	uncut     []kv.Span
 	oversized chan split
 	waits     map[string]*wait // by the start of the slot
+	// recut holds the owners of the slots that a split or merge has made, by start,
+	// until they serve. They have a copy, though no mark says so of the new span.
+	recut map[string]kv.SessionID
 }
 
 // begin guards the span, and finishes cutting it.
@@ -128,6 +131,12 @@ func (t *term) commit(ctx context.Context, ops []kv.Op) error {
 		return err
 	}
 	return t.Mirror.WaitFor(ctx, result.LSN)
+}
+
+// putRecut is putSlot for a span that is made of ranges which r.Owner has.
+func (t *term) putRecut(span kv.Span, r plan.Roles) kv.Op {
+	t.recut[string(span.Start)] = r.Owner
+	return t.putSlot(span, r)
 }
 
 func (t *term) putSlot(span kv.Span, r plan.Roles) kv.Op {

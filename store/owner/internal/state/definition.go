@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
@@ -14,6 +15,10 @@ import (
 
 // version covers every record of a group, and the protocol.
 const version = 1
+
+// spareRanges are left for what a group cuts besides its slots: the plan's lease,
+// and the neighbours of its span.
+const spareRanges = 8
 
 // Definition is what the instances of a group must agree on.
 type Definition struct {
@@ -54,7 +59,8 @@ func Lookup(ctx context.Context, c *client.Client, k Keys) (Definition, error) {
 func noGroup(k Keys) error { return fmt.Errorf("%w: there is no group %q", kv.ErrNotFound, k) }
 
 // Define creates a group unless it exists. It fails with [kv.ErrInvalid] if the
-// group is defined otherwise, or would overlap another.
+// group is defined otherwise, or would overlap another, and with [kv.ErrLimit] if
+// its ranges would not fit in the store.
 func Define(ctx context.Context, c *client.Client, k Keys, d Definition) error {
 	d.Version, d.Span = version, d.Span.Clip()
 	for { // again only after somebody has defined a group
@@ -67,6 +73,11 @@ func Define(ctx context.Context, c *client.Client, k Keys, d Definition) error {
 		if err := d.check(k); err != nil {
 			return err
 		}
+		if room, err := Room(ctx, c, d.Span); err != nil {
+			return err
+		} else if d.Ranges > room {
+			return fmt.Errorf("%w: Ranges is %d, and the store has room for %d", kv.ErrLimit, d.Ranges, room)
+		}
 		txn, err := claim.Prepare(ctx, c, string(k), d.Span)
 		if err != nil {
 			return err
@@ -77,6 +88,17 @@ func Define(ctx context.Context, c *client.Client, k Keys, d Definition) error {
 			return err
 		}
 	}
+}
+
+// Room returns how many ranges a group's span can have, as far as the client's
+// token can see.
+func Room(ctx context.Context, c *client.Client, span kv.Span) (int, error) {
+	ranges, err := c.Ranges(ctx, kv.Span{})
+	if err != nil && !errors.Is(err, kv.ErrDenied) {
+		return 0, err
+	}
+	others := slices.DeleteFunc(ranges, func(other kv.Range) bool { return other.Span.Overlaps(span) })
+	return max(kv.MaxRanges-len(others)-spareRanges, 0), nil
 }
 
 func (d Definition) check(k Keys) error {
