@@ -56,8 +56,9 @@ type Range struct {
 	// Held keeps balancing from changing where the range is going.
 	Held bool
 	Warm []Follower
-	// Kept have a copy from before they joined. Barred have failed at the range or
-	// were passed over, and get no role in it unless nobody else can own it.
+	// Kept have a copy from before they joined, or from having just served. Barred
+	// have failed at the range or were passed over, and get no role in it unless
+	// nobody else can own it.
 	Kept, Barred []kv.SessionID
 }
 

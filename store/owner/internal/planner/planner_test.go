@@ -301,3 +301,20 @@ func TestFirstCutWaitsForRoom(t *testing.T) {
 		t.Fatal("no cut was refused")
 	}
 }
+
+func TestOwnerKeepsARangeWhoseSuccessorCrashedWithTheLease(t *testing.T) {
+	g := newGroup(t, state.Definition{Ranges: 1})
+	a, b, c := g.join("a"), g.join("b"), g.join("c")
+	span := kv.Prefix(prefix)
+	g.write(
+		keys.PutMember(state.Member{Session: a, Name: "a", Leaving: true}),
+		keys.PutSlot(state.Slot{Span: span, Owner: a, Next: b}),
+		keys.PutMark(state.Mark{Kind: state.Handed, Session: a, Span: span, To: b}),
+	)
+	g.check(g.sessions[b].Close())
+	g.planner()
+	g.await("another successor", func(s []state.Slot) bool { return s[0].Next != b })
+	if slot := g.slots()[0]; slot.Owner != a || slot.Next != c {
+		t.Fatalf("c is not warmed while a serves: the slot is %v", slot)
+	}
+}

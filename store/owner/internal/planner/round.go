@@ -59,6 +59,8 @@ func describe(s *state.State, slot state.Slot) plan.Range {
 				r.Ready = slot.Next
 			}
 		case state.Handed:
+			// It still has its copy, should the move come to nothing.
+			r.Kept = append(r.Kept, m.Session)
 			// A successor that has fallen behind again has the lease all the same.
 			if m.Session == slot.Owner && m.To == slot.Next {
 				r.Ready = slot.Next
