@@ -229,7 +229,9 @@ func TestLeaseThatWasPassedInVainIsTakenBack(t *testing.T) {
 	go func() { moved <- owner.Move(ctx, e.c, groupName, idKey(0), "b") }()
 	<-transferring
 	cancel()
-	<-moved
+	if err := <-moved; !errors.Is(err, kv.ErrOutcomeUnknown) {
+		t.Errorf("the cancelled move returned %v", err)
+	}
 	plan := state.Keys(groupName)
 	slot := e.state().Slots()[0]
 	slot.Next, slot.Pinned = 0, 0

@@ -102,7 +102,8 @@ func (d *duty) finish(why string) {
 		return
 	}
 	select {
-	case <-t.returned:
+	case err := <-t.returned:
+		d.m.opts.Logger.Debug("a range's function has stopped", "span", d.span, "result", err)
 	case <-time.After(time.Until(deadline)):
 		d.fail(fmt.Errorf("its function has not stopped within %v", d.m.opts.StopTimeout))
 	}

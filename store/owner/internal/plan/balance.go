@@ -54,7 +54,8 @@ func (r *draft) attachment() int {
 
 // cold reports whether the range has no owner who could serve it during a move.
 func (r *draft) cold() bool {
-	return r.Owner == 0 || !(r.Served || r.inherited || r.progress(r.Owner) > 0 || slices.Contains(r.Kept, r.Owner))
+	able := r.Served || r.inherited || r.progress(r.Owner) > 0 || slices.Contains(r.Kept, r.Owner)
+	return r.Owner == 0 || !able
 }
 
 // shed moves surplus ranges to instances that have room and suit them.
