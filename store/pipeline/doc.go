@@ -1,0 +1,2 @@
+// Package pipeline moves data from inputs to outputs exactly once.
+package pipeline
