@@ -2,6 +2,13 @@ package jsonform
 
 import "github.com/rangestore/rangestore/kv"
 
+// The operations that only a stream of changes has.
+const (
+	opReset = "reset"
+	opImage = "image"
+	opMark  = "mark"
+)
+
 // Change is one line of a stream of changes. Op is "put" or "delete" for a key
 // that was written, "reset" for a span whose keys the reader must forget,
 // "image" for each key that such a span holds as of LSN, and "mark" once the
@@ -32,16 +39,16 @@ func ChangeOf(lsn, rangeID uint64, change kv.Change) Change {
 
 // ResetOf returns the line that announces an image of span as of lsn.
 func ResetOf(lsn uint64, span kv.Span) Change {
-	return Change{LSN: lsn, Op: "reset", Span: SpanOf(span)}
+	return Change{LSN: lsn, Op: opReset, Span: SpanOf(span)}
 }
 
 // ImageOf returns the line for one item of an image as of lsn.
 func ImageOf(lsn uint64, item kv.Item) Change {
-	return Change{LSN: lsn, Op: "image", Item: ItemOf(item)}
+	return Change{LSN: lsn, Op: opImage, Item: ItemOf(item)}
 }
 
 // MarkOf returns the line that ends what a reset began.
-func MarkOf(lsn uint64) Change { return Change{LSN: lsn, Op: "mark"} }
+func MarkOf(lsn uint64) Change { return Change{LSN: lsn, Op: opMark} }
 
 // LeaseChange is the line, with Op "lease", that gives a range's holder and
 // guard as of LSN.

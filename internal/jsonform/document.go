@@ -31,11 +31,16 @@ func readDocument(r io.Reader) (json.RawMessage, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, fmt.Errorf("%w: the input is empty; want a JSON object", kv.ErrInvalid)
 	}
+	return parseValue(text)
+}
+
+// parseValue checks that text is exactly one JSON value, and all Unicode.
+func parseValue(text []byte) (json.RawMessage, error) {
 	if err := checkUnicode(text); err != nil {
 		return nil, err
 	}
 	var raw json.RawMessage
-	err = json.Unmarshal(text, &raw)
+	err := json.Unmarshal(text, &raw)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, errorAt(text, int(syntax.Offset)-1, syntax.Error())
 	}
@@ -80,5 +85,17 @@ func errorAt(text []byte, offset int, what string) error {
 	before := text[:max(offset, 0)]
 	line := 1 + bytes.Count(before, []byte("\n"))
 	column := 1 + utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
-	return fmt.Errorf("%w: line %d, column %d: %s", kv.ErrInvalid, line, column, what)
+	return textError{line, column, what}
 }
+
+// textError is a mistake at one place in a text.
+type textError struct {
+	line, column int
+	what         string
+}
+
+func (e textError) Error() string {
+	return fmt.Sprintf("%v: line %d, column %d: %s", kv.ErrInvalid, e.line, e.column, e.what)
+}
+
+func (textError) Unwrap() error { return kv.ErrInvalid }

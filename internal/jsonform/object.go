@@ -79,11 +79,17 @@ func (o *object) has(name string) bool {
 	return ok
 }
 
-// field reads the field name, and says whether it was there. Want describes T.
-func field[T string | bool | uint64 | int64 | []json.RawMessage](o *object, name, want string) (value T, ok bool) {
+// take returns the text of the field name, which is then no longer unknown.
+func (o *object) take(name string) (json.RawMessage, bool) {
 	o.asked = append(o.asked, name)
 	raw, ok := o.unread[name]
 	delete(o.unread, name)
+	return raw, ok
+}
+
+// field reads the field name, and says whether it was there. Want describes T.
+func field[T string | bool | uint64 | int64 | []json.RawMessage](o *object, name, want string) (value T, ok bool) {
+	raw, ok := o.take(name)
 	if ok && (string(raw) == "null" || json.Unmarshal(raw, &value) != nil) {
 		o.fail(o.errorf("%q must be %s, not %s", name, want, excerpt(raw)))
 	}
