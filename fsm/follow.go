@@ -191,7 +191,7 @@ func (a *answer) readChange(c *statepb.Change, data *reader) *kvpb.Change {
 // mark ends the answer, with the positions that the follower could not work out
 // from it. A reset has given them all.
 func (a *answer) mark(moved []*statepb.Range) *kvpb.Mark {
-	mark := &kvpb.Mark{Lsn: a.view.meta.Lsn, Current: a.Current, Token: a.Token}
+	mark := &kvpb.Mark{Lsn: a.view.meta.Lsn, Current: a.Current, Token: a.Token, TimeUnixMicro: a.view.meta.TimeUnixMicro}
 	if len(a.gaps) > 0 {
 		return mark
 	}

@@ -87,6 +87,10 @@ type Event struct {
 	// this process's clock.
 	Current   bool
 	CurrentAt time.Time
+	// Clock, on a mark, is the store's: no later record has an earlier time. It
+	// moves with every write to any range and every renewal of a session, and is
+	// zero until the first.
+	Clock time.Time
 	// Partial is set from a reset up to, but not on, its mark. What the consumer
 	// holds meanwhile is not the span as of any one LSN.
 	Partial bool

@@ -201,6 +201,9 @@ func (r *reader) mark(mark *kvpb.Mark) error {
 	if mark.GetToken() > r.issued.Load() {
 		return refuse("a mark at LSN %d that echoes a token which was never sent", lsn)
 	}
+	if micro := mark.GetTimeUnixMicro(); micro != 0 {
+		event.Clock = time.UnixMicro(micro)
+	}
 	if event.Current {
 		event.CurrentAt = r.began.Add(time.Duration(mark.GetToken()) * time.Microsecond)
 	}

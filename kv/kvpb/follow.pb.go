@@ -1017,7 +1017,10 @@ type Mark struct {
 	// received before the quorum round began, or 0 if there was none. So lsn covers
 	// every write that was acknowledged before that token, or else the request,
 	// was sent, however long the mark then takes to be read.
-	Token         uint64 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
+	Token uint64 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
+	// The store's clock: no record after lsn has an earlier time. It moves with
+	// every entry of the log, a session's renewal included.
+	TimeUnixMicro int64 `protobuf:"varint,5,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1079,13 @@ func (x *Mark) GetPositions() []*RangeStreamPosition {
 func (x *Mark) GetToken() uint64 {
 	if x != nil {
 		return x.Token
+	}
+	return 0
+}
+
+func (x *Mark) GetTimeUnixMicro() int64 {
+	if x != nil {
+		return x.TimeUnixMicro
 	}
 	return 0
 }
@@ -1324,12 +1334,13 @@ const file_kv_kvpb_follow_proto_rawDesc = "" +
 	"\fpredecessors\x18\x02 \x03(\x04R\fpredecessors\x12\x1e\n" +
 	"\n" +
 	"successors\x18\x03 \x03(\x04R\n" +
-	"successors\"\x8a\x01\n" +
+	"successors\"\xb2\x01\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12\x18\n" +
 	"\acurrent\x18\x02 \x01(\bR\acurrent\x12@\n" +
 	"\tpositions\x18\x03 \x03(\v2\".rangestore.v1.RangeStreamPositionR\tpositions\x12\x14\n" +
-	"\x05token\x18\x04 \x01(\x04R\x05token\"\x95\x01\n" +
+	"\x05token\x18\x04 \x01(\x04R\x05token\x12&\n" +
+	"\x0ftime_unix_micro\x18\x05 \x01(\x03R\rtimeUnixMicro\"\x95\x01\n" +
 	"\bFollower\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12'\n" +
