@@ -19,6 +19,8 @@ type Kind string
 const (
 	Group    Kind = "g"
 	Pipeline Kind = "p"
+	// Output is how far a pipeline, of any store, has written into this one.
+	Output Kind = "o"
 	// claims has a layout of its own: see [ClaimKey].
 	claims Kind = "c"
 )
