@@ -44,19 +44,24 @@ func (b *batch) trim(trim *statepb.Trim) {
 
 // PlanTrims returns the trims that drop records made before a time, and that
 // bring all history within a budget. The budget cuts the largest histories
-// first, so a busy range never pushes out a quiet one. With the zero time and
-// nothing over the budget, it reads nothing from disk.
+// first, so a busy range never pushes out a quiet one. Records that a pipeline
+// holds yield only to the budget. With the zero time and nothing over the
+// budget, it reads nothing from disk.
 func (v *View) PlanTrims(before time.Time, budget int64) (trims []*statepb.Trim, err error) {
 	level := v.ranges.historyLevel(budget)
 	surplus := v.ranges.byID.Len() - v.ranges.byStart.Len() - maxRetired
 	err = v.read(func(r *reader) {
+		var held holds
+		if !before.IsZero() {
+			held = readHolds(r, v.meta.StoreId)
+		}
 		for rng := range v.ranges.all() {
 			var lsn uint64
 			if retired(rng) && (surplus > 0 || v.ranges.unreachable(rng)) {
 				lsn = rng.Lsn
 				surplus--
 			} else {
-				lsn = max(cutToSize(r, rng, level), cutToAge(r, rng, before))
+				lsn = max(cutToSize(r, rng, level), held.limit(r, rng, cutToAge(r, rng, before)))
 			}
 			if lsn > rng.Horizon {
 				trims = append(trims, &statepb.Trim{RangeId: rng.Id, Lsn: lsn})

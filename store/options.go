@@ -76,6 +76,7 @@ type Options struct {
 	Logger hclog.Logger
 
 	// History is how long replaced values and records are kept. The default is an hour.
+	// Those that a pipeline has yet to read are kept longer.
 	History time.Duration
 	// HistorySize is the budget in bytes that overrides History. The default is 1 GiB.
 	HistorySize int64

@@ -92,6 +92,9 @@ func (j *job) recover(ctx context.Context) error {
 	err := j.each("Recover", func(s *stage) error {
 		return s.plugin.Recover(ctx, j.lease.Fence().Epoch, j.stored.checkpoints(s)[s.name])
 	})
+	if err == nil {
+		err = checkLoop(j.opts.Inputs, j.opts.Outputs)
+	}
 	if err != nil || j.stored.Epoch != 0 {
 		return err
 	}
@@ -203,7 +206,7 @@ func (j *job) barrier(ctx context.Context, completed bool) error {
 	if err != nil {
 		return err
 	}
-	if err := next.store(ctx, j.lease, j.opts.Name); err != nil {
+	if err := next.store(ctx, j.lease, j.opts.Name, holdOps(j.opts.Name, j.opts.Inputs)...); err != nil {
 		return err
 	}
 	if err := j.each("Checkpointed", func(s *stage) error { return s.plugin.Checkpointed(ctx, epoch) }); err != nil {

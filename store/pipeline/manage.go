@@ -27,6 +27,8 @@ type Status struct {
 	Epoch          uint64
 	CheckpointTime time.Time
 	Watermark      time.Time
+	// Lag has an entry for each input that is a [SpanReader], in the order of names.
+	Lag []Lag
 	// Failure is the last error since that barrier, or why the state cannot be read.
 	Failure string
 }
@@ -65,6 +67,13 @@ func List(ctx context.Context, c *client.Client) ([]Status, error) {
 				Running: running[name], Completed: s.Completed, Failure: failures[name],
 				Epoch: s.Epoch, CheckpointTime: s.Time, Watermark: s.Watermark,
 			})
+		}
+	}
+	for i := range list {
+		if list[i].Lag, err = lagOf(ctx, c, list[i].Name); err != nil && ctx.Err() != nil {
+			return nil, err
+		} else if err != nil && list[i].Failure == "" {
+			list[i].Failure = err.Error()
 		}
 	}
 	return list, nil
