@@ -17,6 +17,7 @@ import (
 
 	"github.com/rangestore/rangestore/integration/jepsen/report"
 	"github.com/rangestore/rangestore/integration/jepsen/testbed"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/pipelines"
 )
 
 const (
@@ -35,6 +36,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	fail := func(code int, err error) int {
 		_, _ = fmt.Fprintln(stderr, "jepsen:", err)
 		return code
+	}
+	if len(args) == 3 && args[0] == pipelines.CopyCommand {
+		return fail(exitFailed, fmt.Errorf("the pipeline has ended: %w", pipelines.RunCopy(ctx, args[1], args[2])))
 	}
 	opts, err := parseOptions(args, stdout)
 	if errors.Is(err, flag.ErrHelp) {

@@ -49,7 +49,7 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 	flags.StringVar(&o.binary, "rangestore", "bin/rangestore", "the `path` of the program under test")
 	flags.StringVar(&o.ledger, "ledger", "bin/ledger", "the `path` of the program that the ledger workload tests")
 	flags.StringVar(&o.out, "out", "bin/jepsen", "the `directory` that gets a seed-N for each run")
-	loads := flags.String("workloads", "all", "all (but ledger), or a `list` of: "+strings.Join(workloadNames(), ","))
+	loads := flags.String("workloads", "all", "all (but ledger and pipelines), or a `list` of: "+strings.Join(workloadNames(), ","))
 	faults := flags.String("faults", "all", "all, none, or a `list` of: "+strings.Join(faultNames(), ","))
 	flags.IntVar(&o.nodes, "nodes", 3, "the number of voters: 3 or 5")
 	flags.IntVar(&o.runs, "runs", 1, "the number of runs, each with the next seed")
@@ -80,7 +80,7 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 		return o, err
 	}
 	if *loads == "all" {
-		o.workloads = slices.DeleteFunc(o.workloads, func(name string) bool { return name == onLedger })
+		o.workloads = slices.DeleteFunc(o.workloads, func(name string) bool { return name == onLedger || name == onPipelines })
 	}
 	kind, known := "fault", faultNames()
 	if o.ledgers() {

@@ -8,6 +8,7 @@ import (
 	"github.com/rangestore/rangestore/integration/jepsen/workload/ledger"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/listappend"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/owners"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/pipelines"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/pressure"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/register"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/sparse"
@@ -21,6 +22,7 @@ var workloads = map[string]func(*workload.Env) workload.Workload{
 	"followers": followers.New,
 	onLedger:    ledger.New,
 	"owners":    owners.New,
+	onPipelines: pipelines.New,
 	"pressure":  pressure.New,
 	"register":  register.New,
 	"sparse":    sparse.New,
@@ -29,6 +31,9 @@ var workloads = map[string]func(*workload.Env) workload.Workload{
 // onLedger is the workload that has the processes of cmd/ledger for its nodes.
 // So "all" leaves it out.
 const onLedger = "ledger"
+
+// onPipelines is left out too, since its many processes would starve the others.
+const onPipelines = "pipelines"
 
 var (
 	// ledgerFlags let a session expire within some faults, and outlast others.

@@ -23,6 +23,7 @@ var promises = []section{
 	{Guarantee: verdict.Identical, Meaning: "Members at one Raft index hold the same state."},
 	{Guarantee: verdict.Sparse, Meaning: "Catching up costs what changed in the ranges held."},
 	{Guarantee: verdict.Bounded, Meaning: "Memory is bounded; overload is refused quickly and starves no renewal."},
+	{Guarantee: verdict.ExactlyOnce, Meaning: "A pipeline puts each record into its sink once, and a table shows only whole transactions."},
 	{Guarantee: verdict.Progress, Meaning: "The healed cluster serves calls again."},
 	{Guarantee: verdict.Sound, Meaning: "Enough calls succeeded, and the faults took hold."},
 }

@@ -60,12 +60,25 @@ var bugs = []bug{
 		broken:   "r.local.WaitFor(ctx, min(lsn, 1))",
 		workload: "ledger", faults: "kill-one", guarantee: verdict.Serializable,
 	},
+	{
+		// The table still ends up equal to its source.
+		name:     "position-ignored",
+		file:     "store/pipeline/internal/table/write.go",
+		correct:  "item.Position <= reached[item.Input]",
+		broken:   "item.Position <= min(reached[item.Input], 0)",
+		workload: "pipelines", faults: "kill-one", guarantee: verdict.ExactlyOnce,
+	},
 }
 
-// program returns the package whose processes are the nodes of the bug's run.
+// program returns the package that is built with the bug: the nodes of its run,
+// or the runner, whose own processes are the pipelines.
 func (b bug) program() string {
-	if b.workload == "ledger" {
+	switch b.workload {
+	case "ledger":
 		return "./cmd/ledger"
+	case "pipelines":
+		return runnerPackage
+	default:
+		return storePackage
 	}
-	return "./cmd/rangestore"
 }

@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	runnerName = "jepsen"
+	runnerName   = "jepsen"
+	storePackage = "./cmd/rangestore"
+	storeName    = "rangestore"
 	// programs stay after the test, since the commands in its reports name them.
 	programs = "programs"
 	// stopTimeout is how long an interrupted runner has to clear up.
@@ -44,7 +46,7 @@ func (s *selftest) catch(ctx context.Context, b bug) error {
 		return err
 	}
 	for try := range s.tries {
-		r, err := s.run(ctx, b.name, b.workload, b.faults, s.seed+try)
+		r, err := s.run(ctx, b.program(), b.name, b.workload, b.faults, s.seed+try)
 		if err != nil {
 			return err
 		}
@@ -79,7 +81,7 @@ func (s *selftest) control(ctx context.Context, name string, bugs []bug) error {
 	// One run has to find time for the faults of all.
 	longer := *s
 	longer.duration *= 2
-	r, err := longer.run(ctx, name, workloads, faults, s.seed)
+	r, err := longer.run(ctx, bugs[0].program(), name, workloads, faults, s.seed)
 	if err != nil {
 		return err
 	}
@@ -91,16 +93,23 @@ func (s *selftest) control(ctx context.Context, name string, bugs []bug) error {
 	return nil
 }
 
-// run tests the store that was built under name. A run that reached a verdict
+// run tests the build of pkg that has this name. A run that reached a verdict
 // with all of its faults is no error, whatever the verdict.
-func (s *selftest) run(ctx context.Context, name, workloads, faults string, seed uint64) (report.Run, error) {
+func (s *selftest) run(ctx context.Context, pkg, name, workloads, faults string, seed uint64) (report.Run, error) {
+	runner, nodes := s.program(runnerName), s.program(name)
+	if pkg == runnerPackage {
+		runner, nodes = nodes, s.program(storeName)
+		if err := build(ctx, storePackage, nodes); err != nil {
+			return report.Run{}, err
+		}
+	}
 	out := filepath.Join(s.out, name)
 	dir := filepath.Join(out, fmt.Sprint("seed-", seed))
 	// An earlier result must not stand in for a run that leaves none.
 	if err := os.RemoveAll(dir); err != nil {
 		return report.Run{}, err
 	}
-	cmd := exec.CommandContext(ctx, s.program(runnerName), "-rangestore", s.program(name), "-ledger", s.program(name),
+	cmd := exec.CommandContext(ctx, runner, "-rangestore", nodes, "-ledger", nodes,
 		"-workloads", workloads, "-faults", faults, "-seed", fmt.Sprint(seed), "-duration", s.duration.String(), "-out", out)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, stopTimeout
 	output, runErr := cmd.CombinedOutput()

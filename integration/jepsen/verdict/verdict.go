@@ -14,6 +14,7 @@ const (
 	Identical    Guarantee = "G6"
 	Sparse       Guarantee = "G7"
 	Bounded      Guarantee = "G8"
+	ExactlyOnce  Guarantee = "G10"
 	// Progress means that the healed cluster serves calls again.
 	Progress Guarantee = "progress"
 	// Sound means that enough calls succeeded and that faults took hold.
