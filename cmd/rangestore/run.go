@@ -33,6 +33,7 @@ type commands struct {
 	Watch     watchCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
 	Follow    followCmd    `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
 	Followers followersCmd `cmd:"" group:"Ranges, leases and followers:" help:"Show how far each follower has come in each range."`
+	Pipe      pipeCmd      `cmd:"" group:"Ranges, leases and followers:" help:"Move ranges into other systems, and files into ranges."`
 
 	Status  statusCmd  `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
 	Member  memberCmd  `cmd:"" group:"Operating:" help:"Change who belongs to the cluster."`
@@ -93,7 +94,7 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 		return nil
 	}
 	if err != nil {
-		return usageError{fmt.Errorf("%w (see --help)", err)}
+		return usageError{fmt.Errorf("%s (see --help)", withoutURLs(err.Error(), args))}
 	}
 	a.clientFlags = grammar.Flags
 	return parsed.Run(a)
