@@ -52,6 +52,8 @@ func NewOutput(url string, opts Options) (pipeline.Output, error) {
 	return table.NewOutput(server{url}, table.Options(opts))
 }
 
+var errMalformed = errors.New("malformed PostgreSQL URL: check the port, and percent-encode any of @/?#%&= in a name or password")
+
 // parse reads a URL. Its errors never quote it, for it may hold a password.
 func parse(raw string) (*pgx.ConnConfig, error) {
 	scheme, rest, _ := strings.Cut(raw, "://")
@@ -62,10 +64,13 @@ func parse(raw string) (*pgx.ConnConfig, error) {
 	// database, which errors do name.
 	at := strings.LastIndexByte(rest, '@')
 	if _, err := url.Parse(raw); err != nil || at >= 0 && strings.ContainsAny(rest[:at], "@/?#") {
-		return nil, errors.New("malformed PostgreSQL URL: check the port, and percent-encode any @ / ? # or % in a name or password")
+		return nil, errMalformed
 	}
 	config, err := pgx.ParseConfig(raw)
 	if err != nil {
+		if strings.Contains(err.Error(), "failed to parse as URL") {
+			return nil, errMalformed // the driver quotes the piece at fault
+		}
 		var e *pgconn.ParseConfigError
 		if errors.As(err, &e) {
 			e.ConnString = "the PostgreSQL URL"

@@ -21,10 +21,9 @@ const maxName = 63
 
 // A B-tree entry holds about 2,700 bytes, and a key may be longer. So the unique
 // index is on a key's head, which serves spans, and on its digest.
-const (
-	head     = "substr(%s, 1, 1024)"
-	identity = "substr(key, 1, 1024), sha256(key)"
-)
+func identity() string { return head("key") + ", sha256(key)" }
+
+func head(key string) string { return "substr(" + key + ", 1, 1024)" }
 
 type server struct{ url string }
 
@@ -97,15 +96,15 @@ func columnType(values ValueType) string {
 // Index adds a hash index too, which serves "key = ..." for a key of any length.
 func (server) Index(ctx context.Context, conn *sql.Conn, name string) error {
 	_, err := conn.ExecContext(ctx, fmt.Sprintf("CREATE UNIQUE INDEX ON %[1]s (%[2]s); CREATE INDEX ON %[1]s USING hash (key)",
-		table.Quote(name), identity))
+		table.Quote(name), identity()))
 	return err
 }
 
 func (server) Clear(ctx context.Context, conn *sql.Conn, name string, span kv.Span) error {
-	statement := fmt.Sprintf("DELETE FROM %s WHERE key >= $1 AND "+head+" >= "+head, table.Quote(name), "key", "$1::bytea")
+	statement := "DELETE FROM " + table.Quote(name) + " WHERE key >= $1 AND " + head("key") + " >= " + head("$1::bytea")
 	args := []any{table.NotNull(span.Start)}
 	if len(span.End) > 0 {
-		statement += fmt.Sprintf(" AND key < $2 AND "+head+" <= "+head, "key", "$2::bytea")
+		statement += " AND key < $2 AND " + head("key") + " <= " + head("$2::bytea")
 		args = append(args, span.End)
 	}
 	_, err := conn.ExecContext(ctx, statement, args...)
@@ -137,6 +136,6 @@ func (server) Write(ctx context.Context, conn *sql.Conn, name string, values Val
 	_, err := conn.ExecContext(ctx, fmt.Sprintf(`INSERT INTO %s AS mirror (key, value, mod_lsn)
 		SELECT k, %s, l FROM unnest($1::bytea[], $2::bytea[], $3::bigint[]) AS changes (k, v, l)
 		ON CONFLICT (%s) DO UPDATE SET value = excluded.value, mod_lsn = excluded.mod_lsn`,
-		table.Quote(name), value, identity), keys, contents, lsns)
+		table.Quote(name), value, identity()), keys, contents, lsns)
 	return err
 }

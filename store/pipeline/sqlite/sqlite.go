@@ -12,6 +12,7 @@ import (
 	"database/sql"
 	"errors"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -68,6 +69,10 @@ func (file) Dialect() table.Dialect {
 }
 
 func (f file) Open() (*sql.DB, error) {
+	// SQLite would say only "unable to open database file".
+	if _, err := os.Stat(filepath.Dir(string(f))); err != nil {
+		return nil, err
+	}
 	pragmas := url.Values{"_pragma": {
 		"busy_timeout(2000)", // in ms; a context cannot end this wait
 		"journal_mode(WAL)",
