@@ -37,6 +37,7 @@ func scenarios() []scenario {
 		{"move", move},
 		{"takeover", takeover},
 		{"spread", spread},
+		{"pipeline", backlog},
 	}
 }
 
