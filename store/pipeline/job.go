@@ -62,10 +62,7 @@ func (j *job) run(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = j.recover(ctx)
-	}
-	if err == nil {
-		err = j.flow(ctx)
+		err = contain(j.opts.Logger, func() error { return j.flow(ctx) }) // for SpanReader and SpanWriter
 	}
 	var unstopped error
 	for _, s := range slices.Backward(started) {
@@ -112,6 +109,9 @@ func (s state) checkpoints(of *stage) map[string][]byte {
 }
 
 func (j *job) flow(ctx context.Context) error {
+	if err := j.recover(ctx); err != nil {
+		return err
+	}
 	// A recovery is soon followed by a barrier, which brings List up to date.
 	for intervals := 1; len(j.feed.unfinished) > 0; {
 		if err := j.move(ctx); err != nil {

@@ -281,3 +281,19 @@ func TestWatermark(t *testing.T) {
 	b.streaming.Store(false)
 	want("in the end it is the greatest", 30)
 }
+
+// panicky has a SpanWriter that is nil.
+type panicky struct {
+	*sink
+	pipeline.SpanWriter
+}
+
+func TestPanicInAnOptionalMethod(t *testing.T) {
+	s := new(script)
+	in, out := newSource(s, 1), newSink(s)
+	err := run(t, storetest.New(t, storetest.Options{}).Client(), pair(t, in, panicky{sink: out}))
+	if !pipeline.IsPermanent(err) || !strings.Contains(err.Error(), "panic: ") {
+		t.Fatalf("Run returned %v", err)
+	}
+	wantStopped(t, in, out)
+}

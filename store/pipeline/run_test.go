@@ -16,6 +16,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
 	"github.com/rangestore/rangestore/store/pipeline"
 	"github.com/rangestore/rangestore/store/storetest"
@@ -278,4 +279,25 @@ func TestLeaderChanges(t *testing.T) {
 	in.streaming.Store(false)
 	check(t, wait())
 	wantOnce(t, out.ledger, "in", 200)
+}
+
+func TestConfinedToken(t *testing.T) {
+	secret := kv.NewSecret()
+	cluster := storetest.New(t, storetest.Options{Configure: func(_ int, o *store.Options) { o.Secret = secret }})
+	token, err := cluster.Client().CreateToken(t.Context(), kv.Grant{Name: "app", Right: kv.RightWrite, Prefix: t.Name()})
+	check(t, err)
+	c, err := client.Dial(client.Options{Endpoints: cluster.Endpoints(), Token: token})
+	check(t, err)
+	defer func() { check(t, c.Close()) }()
+	s := new(script)
+	opts := pair(t, newSource(s, 3), newSink(s))
+	check(t, run(t, c, opts))
+	if st := status(t, c); !st.Completed || st.Failure != "" {
+		t.Fatalf("List shows %+v", st)
+	}
+	check(t, pipeline.Remove(t.Context(), c, t.Name()))
+	opts.Name = "another's"
+	if err := run(t, c, opts); !errors.Is(err, kv.ErrDenied) {
+		t.Fatalf("beyond its prefix, Run returned %v", err)
+	}
 }

@@ -29,6 +29,14 @@ type stage struct {
 	completed bool
 }
 
+// call runs a user's code, and names it in its error.
+func (s *stage) call(method string, f func() error) error {
+	if err := contain(s.log, f); err != nil {
+		return fmt.Errorf("%s: %s: %w", s.label, method, err)
+	}
+	return nil
+}
+
 // ask is call for a method with an answer.
 func ask[T any](s *stage, method string, f func() (T, error)) (answer T, err error) {
 	err = s.call(method, func() (err error) {
@@ -38,16 +46,13 @@ func ask[T any](s *stage, method string, f func() (T, error)) (answer T, err err
 	return answer, err
 }
 
-// call runs a user's code, and names it in its error. A panic is permanent,
-// since nothing says what state it left the plugin in.
-func (s *stage) call(method string, f func() error) (err error) {
+// contain turns a panic into an error. That is permanent, since nothing says what
+// state it left the plugin in.
+func contain(log hclog.Logger, f func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			s.log.Error("panic", "in", method, "panic", value, "stack", string(debug.Stack()))
+			log.Error("a plugin panicked", "panic", value, "stack", string(debug.Stack()))
 			err = Permanent(fmt.Errorf("panic: %v", value))
-		}
-		if err != nil {
-			err = fmt.Errorf("%s: %s: %w", s.label, method, err)
 		}
 	}()
 	return f()
