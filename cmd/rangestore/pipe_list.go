@@ -11,7 +11,9 @@ import (
 	"github.com/rangestore/rangestore/store/pipeline"
 )
 
-type pipeListCmd struct{}
+type pipeListCmd struct {
+	Prefix string `arg:"" optional:"" help:"List only the pipelines whose names begin with this."`
+}
 
 type pipelineForm struct {
 	Name           string    `json:"name"`
@@ -36,9 +38,9 @@ type lagForm struct {
 }
 
 // Run prints a line for each pipeline, as of its last checkpoint.
-func (*pipeListCmd) Run(ctx context.Context, a *app) error {
+func (cmd *pipeListCmd) Run(ctx context.Context, a *app) error {
 	return a.call(ctx, func(ctx context.Context, c *client.Client) error {
-		list, err := pipeline.List(ctx, c)
+		list, err := pipeline.ListPrefix(ctx, c, cmd.Prefix)
 		if err != nil {
 			return err
 		}

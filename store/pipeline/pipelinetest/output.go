@@ -112,8 +112,12 @@ func (w *writing) fail(ctx context.Context, steps []outputStep) (err error) {
 	if err := errors.Join(w.play(ctx, secondVersion, nil), stop()); err != nil {
 		return failed("at recovery", err)
 	}
-	if w.output, err = w.sink.New(); err != nil {
-		return err
+	// Most outputs are after PrepareBatch as they were before it. So those steps
+	// are free to test a value that goes on, and must forget what was in flight.
+	if steps[len(steps)-1].action != prepare {
+		if w.output, err = w.sink.New(); err != nil {
+			return err
+		}
 	}
 	return failed("after recovery", w.play(ctx, thirdVersion, secondStory()))
 }
