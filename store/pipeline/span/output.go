@@ -24,10 +24,11 @@ type OutputOptions struct {
 // Output writes to a span. Every transaction carries the position that it
 // reaches, and commits only if no later replica version has recovered.
 //
-// An item is written in one transaction if the store's limits allow. A larger
-// one, and a partial run, is written in several, which readers can tell apart,
-// and goes on where it was cut off. A reset does not empty the span: keys that
-// the image leaves as they are stay untouched.
+// An item or a partial run is written in one transaction if the store's limits
+// allow. A larger one is written in several, which readers can tell apart, and
+// goes on where it was cut off. Small items share a transaction, so a follower
+// of the target may see only the last of a key's values. A reset does not empty
+// the span: keys that the image leaves as they are stay untouched.
 type Output struct {
 	client   *client.Client
 	from, to []byte
@@ -40,6 +41,7 @@ type Output struct {
 	resume map[string]progress
 	// sweep is set from a reset to the end of its run.
 	sweep *sweep
+	inRun bool
 }
 
 var (
@@ -92,7 +94,7 @@ func (o *Output) Recover(ctx context.Context, replicaVersion uint64, checkpoint 
 				kv.ErrWrongStore, o.header.span(), input, at, p.Position))
 		}
 	}
-	o.resume, o.sweep = map[string]progress{}, nil
+	o.resume, o.sweep, o.inRun = map[string]progress{}, nil, false
 	for input, p := range held.Inputs {
 		if p.Begun != 0 {
 			o.resume[input] = p
@@ -162,19 +164,24 @@ func (o *Output) WriteBatch(ctx context.Context, batch pipeline.Batch) (bool, er
 			return false, err
 		}
 	}
+	if o.inRun {
+		return true, nil // no barrier falls before its end, and it may yet fit one commit
+	}
 	err := o.ledger.commit(ctx)
 	return err == nil, err
 }
 
 func (o *Output) writeItem(ctx context.Context, item pipeline.Item) error {
-	if len(item.Reset) > 0 {
+	// A run has a commit to itself, and a sweep reads what came before it.
+	if len(item.Reset) > 0 || item.Partial && !o.inRun {
 		if err := o.finishSweep(ctx); err != nil {
 			return err
 		}
-		// The sweep reads the target, which must have all that came before.
 		if err := o.ledger.commit(ctx); err != nil {
 			return err
 		}
+	}
+	if o.inRun = item.Partial; len(item.Reset) > 0 {
 		o.sweep = newSweep(o.ledger, item.Position, o.renameSpans(item.Reset))
 	}
 	// An image may differ when it is read again, and is compared with the target.
@@ -272,7 +279,7 @@ func (o *Output) Checkpoint(context.Context) ([]byte, error) { return json.Marsh
 // Checkpointed implements [pipeline.Checkpointed].
 func (*Output) Checkpointed(context.Context, uint64) error { return nil }
 
-// Synced implements [pipeline.BarrierSynchronization]. A written batch is committed.
+// Synced implements [pipeline.BarrierSynchronization]. Outside a run, all is committed.
 func (*Output) Synced(context.Context, uint64) (bool, error) { return true, nil }
 
 // Completed implements [pipeline.BarrierSynchronization].
