@@ -33,7 +33,7 @@ type commands struct {
 	Watch     watchCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Print changes as they happen."`
 	Follow    followCmd    `cmd:"" group:"Ranges, leases and followers:" help:"Keep a local copy of a prefix."`
 	Followers followersCmd `cmd:"" group:"Ranges, leases and followers:" help:"Show how far each follower has come in each range."`
-	Pipe      pipeCmd      `cmd:"" group:"Ranges, leases and followers:" help:"Move ranges into other systems, and files into ranges."`
+	Pipe      pipeCmd      `cmd:"" group:"Ranges, leases and followers:" help:"Move ranges into other systems, and files into ranges: pipe NAME --from SOURCE --to SINK. See pipe run --help."`
 
 	Status  statusCmd  `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
 	Member  memberCmd  `cmd:"" group:"Operating:" help:"Change who belongs to the cluster."`
