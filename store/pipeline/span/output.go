@@ -28,7 +28,8 @@ type OutputOptions struct {
 // allow. A larger one is written in several, which readers can tell apart, and
 // goes on where it was cut off. Small items share a transaction, so a follower
 // of the target may see only the last of a key's values. A reset does not empty
-// the span: keys that the image leaves as they are stay untouched.
+// the span: keys that the image leaves as they are stay untouched. An input that
+// begins with a reset, as a span does, must find no keys there.
 type Output struct {
 	client   *client.Client
 	from, to []byte
@@ -183,6 +184,9 @@ func (o *Output) writeItem(ctx context.Context, item pipeline.Item) error {
 	}
 	if o.inRun = item.Partial; len(item.Reset) > 0 {
 		o.sweep = newSweep(o.ledger, item.Position, o.renameSpans(item.Reset))
+		if err := o.sweep.adopt(ctx, item.Input); err != nil {
+			return err
+		}
 	}
 	// An image may differ when it is read again, and is compared with the target.
 	// A transaction is the same, so it is enough to note how far it was written.

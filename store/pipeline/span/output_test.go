@@ -120,9 +120,39 @@ func TestBrokenRunHasEachEffectOnce(t *testing.T) {
 func TestResetTakesKeysInAnyOrderAndKeepsToTheTarget(t *testing.T) {
 	t.Parallel()
 	c := newStore(t)
-	put(t, c, "copy", "mine", "copy/1", "old", "copy/2", "old", "copy/3", "old", "copy/\xff\xff", "old", "copy0", "mine")
-	must(t, write(t, openOutput(t, c, newEnv()), reset(5, ""), partial(5, "a/3", "new", "a/1", "new", "a/3", "old"), whole(5)))
+	put(t, c, "copy", "mine", "copy0", "mine")
+	out := openOutput(t, c, newEnv())
+	must(t, write(t, out, whole(1, "a/1", "old", "a/2", "old", "a/3", "old", "a/\xff\xff", "old")))
+	must(t, write(t, out, reset(5, ""), partial(5, "a/3", "new", "a/1", "new", "a/3", "old"), whole(5)))
 	wantKeys(t, c, "", "copy=mine@1 copy/1=new@1 copy/3=old@2 copy0=mine@1") // copy/1 was passed, and so made anew
+}
+
+func TestFirstImageSparesKeysOfOthers(t *testing.T) {
+	t.Parallel()
+	c := newStore(t)
+	put(t, c, "a/1", "new")
+	put(t, c, "copy/precious", "mine")
+	for range 2 { // running it again is no consent
+		wantRefusal(t, copyOnce(t, c, c, newSpy(t, c, "copy/")), kv.ErrInvalid, `"copy/precious"`)
+		wantKeys(t, c, "copy/", "copy/precious=mine@1")
+	}
+	_, err := c.Delete(t.Context(), []byte("copy/precious"))
+	must(t, err)
+	must(t, copyOnce(t, c, c, newSpy(t, c, "copy/")))
+	wantKeys(t, c, "copy/", "copy/1=new@1")
+}
+
+func TestFirstImageGoesOnAfterItWasCut(t *testing.T) {
+	t.Parallel()
+	c := newStore(t)
+	out := openOutput(t, c, newEnv())
+	must(t, write(t, out, reset(5, "a/"), partial(5, many("a/", 3, strings.Repeat("x", kv.MaxValueSize))...)))
+	if len(scan(t, c, "copy/")) == 0 {
+		t.Fatal("the image was not cut")
+	}
+	must(t, out.Recover(t.Context(), 2, nil))
+	must(t, write(t, out, reset(6, "a/"), partial(6, "a/z", "x"), whole(6)))
+	wantKeys(t, c, "copy/", "copy/z=x@1")
 }
 
 func TestResetOfMoreKeysThanOneTransactionMayVisit(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/pipeline"
 )
 
 // A sweep reads this many of the target's keys at a time, or this many bytes.
@@ -44,6 +45,26 @@ func newSweep(l *ledger, position uint64, spans []kv.Span) *sweep {
 		}
 	}
 	return &sweep{ledger: l, position: position, spans: joined, unread: slices.Clone(joined)}
+}
+
+// adopt refuses keys that were there before an input wrote anything. They are
+// somebody else's, and the sweep would delete or replace every one.
+func (s *sweep) adopt(ctx context.Context, input string) error {
+	if _, written := s.ledger.state.Inputs[input]; written {
+		return nil
+	}
+	for len(s.page) == 0 && len(s.unread) > 0 {
+		if err := s.readPage(ctx); err != nil {
+			return err
+		}
+	}
+	if len(s.page) > 0 {
+		return pipeline.Permanent(fmt.Errorf("%w: the first image of input %q would destroy key %.64q, which it did not write; "+
+			"empty the target, or remove the pipeline and choose another", kv.ErrInvalid, input, s.page[0].Key))
+	}
+	// The entry is committed with the first keys, so an image that is cut off can go on.
+	s.ledger.state.Inputs[input] = progress{}
+	return nil
 }
 
 // covers reports whether key was reset. A nil sweep covers nothing.
