@@ -77,7 +77,7 @@ func (p pairing) sink(kind string) ([]string, func() map[string]string) {
 		}
 	case "file":
 		return []string{"--to", "file:" + p.dir + "/out"}, func() map[string]string {
-			paths, err := filepath.Glob(p.dir + "/out/*")
+			paths, err := filepath.Glob(p.dir + "/out/*.jsonl")
 			p.check(err)
 			var all []byte
 			for _, path := range paths {

@@ -41,6 +41,7 @@ type Batch struct {
 	// Items may be empty, if only the watermark has moved.
 	Items []Item
 	// Watermark is the least of those of the unfinished inputs, with Items taken
-	// into account. It never goes back, and is zero while there is none.
+	// into account. It is zero while there is none. It never goes back, except that
+	// a recovery returns it to the checkpoint, together with the items.
 	Watermark time.Time
 }

@@ -20,6 +20,7 @@ const sweepPage = 1024
 // directory is one output's share of a directory, which others may use too:
 //
 //	.TAG.pipeline               says that this is where the output began
+//	.TAG-VERSION.record         says how far each input has been published
 //	.TAG-VERSION-NUMBER.staged  not published, and perhaps never to be
 //	VERSION-NUMBER-TAG.jsonl    published
 //
@@ -79,9 +80,6 @@ func (d directory) stage(id fileID) (*os.File, error) {
 // publish renames staged files. One that is absent was published before, and its
 // reader may have taken it since.
 func (d directory) publish(ids []fileID) error {
-	if len(ids) == 0 {
-		return nil
-	}
 	for _, id := range ids {
 		if err := unlessAbsent(os.Rename(d.staged(id), d.published(id))); err != nil {
 			return err
@@ -90,9 +88,14 @@ func (d directory) publish(ids []fileID) error {
 	return syncDir(d.path)
 }
 
-// sweep deletes what was staged before replicaVersion. Later versions' files must
+// sweep deletes what was staged or recorded before replicaVersion. Later versions' files must
 // stay, because the caller may itself have been deposed by now.
-func (d directory) sweep(replicaVersion uint64) (err error) {
+func (d directory) sweep(replicaVersion uint64) error {
+	return d.eachBefore(replicaVersion, func(path string) error { return unlessAbsent(os.Remove(path)) })
+}
+
+// eachBefore visits the hidden files of earlier replica versions.
+func (d directory) eachBefore(replicaVersion uint64, visit func(path string) error) (err error) {
 	dir, err := os.Open(d.path)
 	if err != nil {
 		return err
@@ -106,7 +109,7 @@ func (d directory) sweep(replicaVersion uint64) (err error) {
 		}
 		for _, name := range names {
 			if strings.HasPrefix(name, "."+d.tag+"-") && name < first {
-				err = errors.Join(err, unlessAbsent(os.Remove(filepath.Join(d.path, name))))
+				err = errors.Join(err, visit(filepath.Join(d.path, name)))
 			}
 		}
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 
 	"github.com/rangestore/rangestore/internal/jsonform"
@@ -36,13 +37,17 @@ type Output struct {
 	file   *os.File
 	buffer *bufio.Writer
 	sealed []fileID
+	// held has, for each input, the position of the last whole item that was
+	// published when the output recovered, and reached that of the last one since.
+	held, reached map[string]uint64
 	// imaging is set from a reset to the end of its run.
 	imaging bool
 }
 
 type outputState struct {
 	header
-	Staged []fileID `json:"staged"`
+	Staged    []fileID          `json:"staged"`
+	Positions map[string]uint64 `json:"positions,omitempty"`
 }
 
 // line is a [jsonform.Change] with a position in place of the LSN.
@@ -79,9 +84,10 @@ func (o *Output) Stop(context.Context) error {
 }
 
 // Recover publishes the files that the checkpoint names, and deletes the others
-// that earlier replica versions staged.
+// that earlier replica versions staged. If the directory is ahead of the checkpoint,
+// as it is after a restore, the items that it has are skipped.
 func (o *Output) Recover(ctx context.Context, replicaVersion uint64, checkpoint []byte) error {
-	var state outputState
+	state := outputState{header: header{outputKind, formatVersion}, Positions: map[string]uint64{}}
 	if err := errors.Join(decode(checkpoint, outputKind, &state), o.Stop(ctx)); err != nil {
 		return err
 	}
@@ -93,10 +99,30 @@ func (o *Output) Recover(ctx context.Context, replicaVersion uint64, checkpoint 
 	if err := enter(); err != nil {
 		return err
 	}
-	if err := o.dir.publish(state.Staged); err != nil {
+	if err := o.dir.catchUp(replicaVersion, &state); err != nil {
+		return err
+	}
+	o.held, o.reached = state.Positions, maps.Clone(state.Positions)
+	if err := o.publish(state); err != nil {
 		return err
 	}
 	return o.dir.sweep(replicaVersion)
+}
+
+// publish takes a checkpoint that has been stored. A record always names a file,
+// so one that Recover has read is written anew before it is swept.
+func (o *Output) publish(state outputState) error {
+	if len(state.Staged) == 0 {
+		return nil
+	}
+	if err := o.dir.record(o.replicaVersion, state); err != nil {
+		return err
+	}
+	return o.dir.publish(state.Staged)
+}
+
+func (o *Output) state() outputState {
+	return outputState{header{outputKind, formatVersion}, o.sealed, o.reached}
 }
 
 // PrepareBatch has nothing to do.
@@ -105,6 +131,12 @@ func (*Output) PrepareBatch(context.Context, pipeline.Batch) (bool, error) { ret
 // WriteBatch appends to a staged file.
 func (o *Output) WriteBatch(_ context.Context, batch pipeline.Batch) (bool, error) {
 	for _, item := range batch.Items {
+		if held, ok := o.held[item.Input]; ok && item.Position <= held {
+			continue
+		}
+		if !item.Partial {
+			o.reached[item.Input] = item.Position
+		}
 		for _, form := range o.forms(item) {
 			if err := o.write(line{item.Input, item.Position, form.Op, form.Item, form.Span}); err != nil {
 				return false, err
@@ -164,12 +196,12 @@ func (o *Output) Synced(context.Context, uint64) (bool, error) {
 
 // Checkpoint names the files that are staged.
 func (o *Output) Checkpoint(context.Context) ([]byte, error) {
-	return json.Marshal(outputState{header{outputKind, formatVersion}, o.sealed})
+	return json.Marshal(o.state())
 }
 
 // Checkpointed publishes the staged files.
 func (o *Output) Checkpointed(context.Context, uint64) error {
-	if err := o.dir.publish(o.sealed); err != nil {
+	if err := o.publish(o.state()); err != nil {
 		return err
 	}
 	o.sealed = nil

@@ -3,6 +3,7 @@ package jsonl_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/rangestore/rangestore/kv"
@@ -87,6 +88,33 @@ func TestRecoverSweepsOnlyItsOwnOrphans(t *testing.T) {
 
 	_, err = open(t, t.TempDir(), "id", 12, checkpoint)
 	refused(t, err, "is not the directory")
+}
+
+func TestRestoredCheckpointPublishesNothingTwice(t *testing.T) {
+	dir := t.TempDir()
+	deliver := func(replicaVersion uint64, from []byte, positions ...uint64) []byte {
+		out, err := open(t, dir, "id", replicaVersion, from)
+		check(t, err)
+		var items []pipeline.Item
+		for _, position := range positions {
+			items = append(items, pipeline.Item{Input: "in", Position: position, Changes: put.Changes})
+		}
+		checkpoint := stage(t, out, items...)
+		check(t, out.Checkpointed(t.Context(), 1))
+		return checkpoint
+	}
+	backup := deliver(1, nil, 1)
+	deliver(2, backup, 2, 3)
+	for _, path := range glob(t, dir, "*.jsonl", 2) { // its reader takes them
+		check(t, os.Remove(path))
+	}
+	deliver(4, deliver(3, backup, 2), 3, 4)
+	deliver(5, backup, 2, 3, 4)
+	got, err := published(dir)
+	if err != nil || strings.Count(got, "\n") != 1 || !strings.Contains(got, `"position":4`) {
+		t.Fatalf("published %s(%v), want only position 4", got, err)
+	}
+	glob(t, dir, ".*.record", 1)
 }
 
 func TestDeletedStagingFailsTheBarrier(t *testing.T) {
