@@ -159,7 +159,7 @@ func (a *answer) addRecord(t *tail, index, data *reader) bool {
 	out.RangeId, out.Lsn, out.TimeUnixMicro = a.at.rng.Id, a.at.lsn, a.record.TimeUnixMicro
 	out.Term, out.OwnershipEpoch = a.record.Term, a.record.Epoch
 	for ; len(a.changes) > 0 && a.size < pageSize; a.changes = a.changes[1:] {
-		out.Changes = append(out.Changes, a.readChange(a.changes[0], data))
+		out.Changes = append(out.Changes, a.readChange(a.changes[0], index, data))
 	}
 	out.More = len(a.changes) > 0
 	a.events = append(a.events, &kvpb.FollowEvent{Event: &kvpb.FollowEvent_Record{Record: out}})
@@ -168,7 +168,7 @@ func (a *answer) addRecord(t *tail, index, data *reader) bool {
 	return true
 }
 
-func (a *answer) readChange(c *statepb.Change, data *reader) *kvpb.Change {
+func (a *answer) readChange(c *statepb.Change, index, data *reader) *kvpb.Change {
 	out := &kvpb.Change{Deleted: c.Deleted, Ordinal: c.Ordinal}
 	if c.Deleted {
 		out.Item = &kvpb.Item{Key: bytes.Clone(c.Key), ModLsn: a.at.lsn}
@@ -176,7 +176,7 @@ func (a *answer) readChange(c *statepb.Change, data *reader) *kvpb.Change {
 		out.Item = data.written(c.Key, a.at.lsn).item(false)
 	}
 	if a.Previous && c.PreviousLsn != 0 {
-		previous := data.written(c.Key, c.PreviousLsn)
+		previous := index.replaced(c.Key, c.PreviousLsn)
 		a.previousSize += int64(len(previous.value))
 		out.PreviousValueOmitted = a.previousSize > kv.MaxPreviousSize
 		out.Previous = previous.item(out.PreviousValueOmitted)

@@ -57,6 +57,7 @@ func newState() *state {
 func Open(dir string, log hclog.Logger) (*Machine, error) {
 	db, err := pebbledb.Open(pebbledb.Options{
 		Dir: dir, Logger: log, Comparer: newComparer(), CacheSize: blockCacheSize, MemTableSize: memTableSize,
+		Collectors: []func() pebble.BlockPropertyCollector{newLSNCollector},
 	})
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/statepb"
@@ -31,20 +32,24 @@ type reader struct {
 	source pebble.Reader
 	iter   *pebble.Iterator // opened at first use
 	stale  bool             // source is a batch that has grown since
+	// window, unless empty, has the only LSNs whose versions iter is sure to show.
+	window sstable.BlockInterval
 	key    []byte
 	err    error
 }
 
 // open reports whether the iterator is ready to be positioned.
-func (r *reader) open() bool {
-	if r.err == nil && (r.iter == nil || r.stale) {
-		options := &pebble.IterOptions{UseL6Filters: true}
+func (r *reader) open() bool { return r.openWithin(sstable.BlockInterval{}) }
+
+func (r *reader) openWithin(window sstable.BlockInterval) bool {
+	if r.err == nil && (r.iter == nil || r.stale || r.window != window) {
+		options := &pebble.IterOptions{UseL6Filters: true, PointKeyFilters: filtersFor(window)}
 		if r.iter == nil {
 			r.iter, r.err = r.source.NewIter(options)
 		} else {
 			r.iter.SetOptions(options)
 		}
-		r.stale = false
+		r.stale, r.window = false, window
 	}
 	return r.err == nil
 }
@@ -119,20 +124,16 @@ func (v version) item(keysOnly bool) *kvpb.Item {
 
 // get returns key as of an LSN.
 func (r *reader) get(key []byte, at uint64) version {
+	r.open()
+	return r.seekVersion(key, at)
+}
+
+func (r *reader) seekVersion(key []byte, at uint64) version {
 	r.key = appendVersionKey(r.key[:0], key, at)
-	if !r.open() || !r.found(r.iter.SeekPrefixGE(r.key)) {
+	if r.err != nil || !r.found(r.iter.SeekPrefixGE(r.key)) {
 		return version{key: key}
 	}
 	return r.current(key)
-}
-
-// written returns the version that a record says was put at lsn.
-func (r *reader) written(key []byte, lsn uint64) version {
-	v := r.get(key, lsn)
-	if v.modLSN != lsn {
-		r.fail(fmt.Errorf("%w: key %.64q has lost its version at LSN %d", kv.ErrDamaged, key, lsn))
-	}
-	return v
 }
 
 func (r *reader) current(key []byte) version {

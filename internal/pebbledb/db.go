@@ -27,6 +27,8 @@ type Options struct {
 	Logger hclog.Logger
 	// Comparer is nil for plain byte order. Another must order as bytes do.
 	Comparer *pebble.Comparer
+	// Collectors note properties of each block and table, for iterators to filter by.
+	Collectors []func() pebble.BlockPropertyCollector
 	// WAL turns the write-ahead log on. Without it commits must pass
 	// pebble.NoSync, and a crash goes back to the last flush.
 	WAL bool
@@ -74,9 +76,10 @@ func Open(opts Options) (*DB, error) {
 		MemTableStopWritesThreshold: 3,
 		// Every flush spans the key space, so each compaction out of L0 rewrites the
 		// whole next level. Gathering more flushes first does that less often.
-		L0CompactionThreshold: 16,
-		L0StopWritesThreshold: 48,
-		LBaseMaxBytes:         256 << 20,
+		L0CompactionThreshold:   16,
+		L0StopWritesThreshold:   48,
+		LBaseMaxBytes:           256 << 20,
+		BlockPropertyCollectors: opts.Collectors,
 		// Pinned, so that upgrading Pebble does not change the files by itself.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             db.faults,
