@@ -9,7 +9,7 @@ import (
 // A batch ends with the item that reaches one of these bounds. Nothing is polled
 // until the outputs have written it, so they bound what the runtime holds.
 const (
-	maxBatchItems = 4096
+	maxBatchItems = 16384
 	maxBatchBytes = 4 << 20
 	maxBatchAge   = 25 * time.Millisecond
 	// changeOverhead is about what a change takes beside its key and value.

@@ -160,7 +160,7 @@ func TestFlow(t *testing.T) {
 		if x.batches[1].Items[0].Input != "b" {
 			t.Error("a backlog starved the other input")
 		}
-		if n := len(x.batches); n > 1000 || slices.ContainsFunc(x.batches, func(b pipeline.Batch) bool { return len(b.Items) > 4096 }) {
+		if n := len(x.batches); n > 1000 || slices.ContainsFunc(x.batches, func(b pipeline.Batch) bool { return len(b.Items) > 16384 }) {
 			t.Errorf("the %d batches are too many, or one is too long", n)
 		}
 	})

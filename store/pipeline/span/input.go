@@ -124,7 +124,8 @@ func (in *Input) Poll(ctx context.Context, timeout time.Duration) (pipeline.Item
 			continue
 		}
 		select {
-		case in.events = <-in.feed.batches: // before a timeout that has already passed
+		case p := <-in.feed.pages: // before a timeout that has already passed
+			in.events = in.feed.open(p)
 			continue
 		default:
 		}
@@ -132,7 +133,8 @@ func (in *Input) Poll(ctx context.Context, timeout time.Duration) (pipeline.Item
 			expired = time.After(timeout)
 		}
 		select {
-		case in.events = <-in.feed.batches:
+		case p := <-in.feed.pages:
+			in.events = in.feed.open(p)
 		case <-in.feed.done:
 			return pipeline.Item{}, false, classify(fmt.Errorf("following %v: %w", in.state.span(), in.feed.err))
 		case <-expired:
