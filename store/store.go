@@ -247,3 +247,6 @@ func (s *Store) PeerAddr() string { return s.peerAddr }
 // Backend returns the node as package store/server needs it. Programs use
 // [Store.Client].
 func (s *Store) Backend() backend.Backend { return s.node }
+
+// Local returns what the node knows by itself, as package store/etcdapi needs it.
+func (s *Store) Local() backend.Local { return s.node }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/store"
+	"github.com/rangestore/rangestore/store/etcdapi"
 	"github.com/rangestore/rangestore/store/server"
 )
 
@@ -61,7 +62,9 @@ func (n *node) open(opts store.Options) (err error) {
 // serve answers on both ports until ctx ends or the store stops. A node that was
 // removed has logged so, and has not failed.
 func (n *node) serve(ctx context.Context) error {
-	srv := server.New(n.store, server.Options{Logger: n.log, TLS: n.security.tls, Insecure: n.security.insecure})
+	srv := server.New(n.store, server.Options{
+		Logger: n.log, TLS: n.security.tls, Insecure: n.security.insecure, APIs: []server.API{etcdapi.New()},
+	})
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return srv.ServeGRPC(n.grpc) })
 	if n.http != nil {

@@ -56,8 +56,8 @@ func isOpen(method string) bool {
 	return strings.HasPrefix(method, "/"+grpc_health_v1.Health_ServiceDesc.ServiceName+"/")
 }
 
-func (s *Server) admit(ctx context.Context) (*access.Caller, error) {
-	token, err := rpc.TokenOf(ctx)
+func (s *Server) admit(ctx context.Context, tokenOf func(context.Context) (kv.Token, error)) (*access.Caller, error) {
+	token, err := tokenOf(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -70,12 +70,16 @@ func refusal(err error) error { return backend.ToStatus(backend.EncodeError(err)
 // handler apart, because only returning from here can end a stream whose handler
 // is waiting to receive, or for its reader.
 func (s *Server) admitStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if isOpen(info.FullMethod) {
-		return handle(service, openStream{stream, s.openReads})
+	open, tokenOf, refuse := isOpen, rpc.TokenOf, refusal
+	if api := s.apis[serviceOf(info.FullMethod)]; api != nil {
+		open, tokenOf, refuse = api.IsOpen, api.TokenOf, api.Refusal
 	}
-	caller, err := s.admit(stream.Context())
+	if open(info.FullMethod) {
+		return handle(service, openStream{stream, s.openReads, refuse})
+	}
+	caller, err := s.admit(stream.Context(), tokenOf)
 	if err != nil {
-		return refusal(err)
+		return refuse(err)
 	}
 	handling, handled := context.WithCancel(context.Background())
 	defer handled()
@@ -91,14 +95,14 @@ func (s *Server) admitStream(service any, stream grpc.ServerStream, info *grpc.S
 	case err := <-result:
 		return err
 	case <-time.After(revokedGrace):
-		return refusal(cutOff(info.FullMethod))
+		return refuse(s.cutOff(info.FullMethod))
 	}
 }
 
 // cutOff is how a call ends that outlasts its token. A denial says that nothing
-// was changed, which is not known of these two.
-func cutOff(method string) error {
-	if method == kvpb.Store_Call_FullMethodName || method == kvpb.Store_RemoveMember_FullMethodName {
+// was changed, which is not known of these two, nor of another API's.
+func (s *Server) cutOff(method string) error {
+	if s.apis[serviceOf(method)] != nil || method == kvpb.Store_Call_FullMethodName || method == kvpb.Store_RemoveMember_FullMethodName {
 		return fmt.Errorf("%w: the token was revoked during the call", kv.ErrOutcomeUnknown)
 	}
 	return access.ErrRevoked

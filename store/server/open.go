@@ -20,19 +20,20 @@ const (
 // openStream is a call that needs no token.
 type openStream struct {
 	grpc.ServerStream
-	reads *semaphore.Weighted
+	reads  *semaphore.Weighted
+	refuse func(error) error
 }
 
 func (s openStream) RecvMsg(m any) error {
 	if !s.reads.TryAcquire(1) {
-		return refusal(fmt.Errorf("%w: the member is receiving %d health checks", kv.ErrOverloaded, maxOpenReads))
+		return s.refuse(fmt.Errorf("%w: the member is receiving %d calls without a token", kv.ErrOverloaded, maxOpenReads))
 	}
 	defer s.reads.Release(1)
 	if err := s.ServerStream.RecvMsg(m); err != nil {
 		return err
 	}
 	if size := proto.Size(m.(proto.Message)); size > maxOpenRequest {
-		return refusal(fmt.Errorf("%w: a health check of %d bytes is over the limit of %d", kv.ErrInvalid, size, maxOpenRequest))
+		return s.refuse(fmt.Errorf("%w: a call without a token has %d bytes, over the limit of %d", kv.ErrInvalid, size, maxOpenRequest))
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ type Options struct {
 	TLS *tls.Config
 	// Insecure allows a listener beyond loopback, even without TLS or a secret.
 	Insecure bool
+	// APIs are served on the gRPC port too.
+	APIs []API
 }
 
 // Server serves one store, which it does not own.
@@ -41,6 +43,7 @@ type Server struct {
 	opts    Options
 	checker *access.Checker // nil if no token is needed
 	grpc    *grpc.Server
+	apis    map[string]API // by service, for those of Options.APIs
 	health  *health
 	stop    context.CancelFunc
 	// handlers are those of calls that need a token, which gRPC does not wait for.
@@ -57,11 +60,14 @@ func New(s *store.Store, opts Options) *Server {
 	serving, stop := context.WithCancel(context.Background())
 	srv := &Server{
 		opts: opts, checker: s.Checker(), openReads: semaphore.NewWeighted(maxOpenReads),
-		health: &health{store: s, serving: serving}, stop: stop,
+		health: &health{store: s, serving: serving}, stop: stop, apis: map[string]API{},
 	}
 	srv.grpc = grpc.NewServer(append(rpc.ServerOptions(), srv.securityOptions()...)...)
 	rpc.RegisterByCaller(srv.grpc, srv.backendOf, s.StoreID)
 	grpc_health_v1.RegisterHealthServer(rpc.AsStreams(srv.grpc), srv.health)
+	for _, api := range opts.APIs {
+		api.Register(apiRegistrar{srv, api}, Host{Store: s, BackendOf: srv.backendOf, Encrypted: opts.TLS != nil})
+	}
 	reflection.Register(srv.grpc)
 	return srv
 }

@@ -42,6 +42,8 @@ type Options struct {
 	Configure func(i int, o *store.Options)
 	// Stopped leaves it to the test to start the nodes.
 	Stopped bool
+	// APIs are served on every node's client port too, such as etcd's.
+	APIs []server.API
 }
 
 // Cluster is a set of nodes and the network between them.
@@ -126,7 +128,7 @@ func (c *Cluster) Start(i int) {
 	if err != nil {
 		c.t.Fatalf("storetest: start node %d: %v", i, err)
 	}
-	r := &run{store: s, server: server.New(s, server.Options{Logger: opts.Logger}), served: make(chan error, 1)}
+	r := &run{store: s, server: server.New(s, server.Options{Logger: opts.Logger, APIs: c.opts.APIs}), served: make(chan error, 1)}
 	listener := n.clientPort.listen()
 	go func() {
 		err := r.server.ServeGRPC(listener)
