@@ -4,6 +4,7 @@ import (
 	"github.com/rangestore/rangestore/integration/jepsen/workload"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/bank"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/counter"
+	"github.com/rangestore/rangestore/integration/jepsen/workload/etcd"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/followers"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/ledger"
 	"github.com/rangestore/rangestore/integration/jepsen/workload/listappend"
@@ -19,6 +20,7 @@ var workloads = map[string]func(*workload.Env) workload.Workload{
 	"append":    listappend.New,
 	"bank":      bank.New,
 	"counter":   counter.New,
+	"etcd":      etcd.New,
 	"followers": followers.New,
 	onLedger:    ledger.New,
 	"owners":    owners.New,
