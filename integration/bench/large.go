@@ -20,7 +20,7 @@ func large(ctx context.Context, b *bench, r *report) error {
 	rounds := min(b.rounds, maxLargeRounds)
 	r.note("%d keys, %.0f MB; rounds: %d. %s", d.keys, d.megabytes(), rounds, bigQuotaNote)
 	r.add("load", "keys/s", samples{c.ours.loadRate}, samples{c.etcd.loadRate})
-	if _, err := c.play(ctx, r, rounds, b.randomWrites(d, manyCallers), b.randomReads(d), fullScan(d)); err != nil {
+	if _, err := c.play(ctx, r, rounds, b.randomWrites(d, manyCallers), b.randomReads(d, manyCallers), fullScan(d)); err != nil {
 		return err
 	}
 	return errors.Join(

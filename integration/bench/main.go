@@ -29,6 +29,7 @@ func scenarios() []scenario {
 	return []scenario{
 		{"writes", writes},
 		{"reads", reads},
+		{"etcd-client", etcdClient},
 		{"large", large},
 		{"member", memberCatchUp},
 		{"follower", followerResume},
