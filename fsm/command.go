@@ -80,6 +80,8 @@ func (b *batch) dispatch(req *kvpb.Request, by *access.Principal, resp *kvpb.Res
 		return b.merge(op.Merge)
 	case *kvpb.Request_Guard:
 		return b.guard(op.Guard)
+	case *kvpb.Request_Compact:
+		return b.compact(op.Compact.GetLsn())
 	case *kvpb.Request_CreateToken:
 		return b.createToken(op.CreateToken)
 	case *kvpb.Request_RevokeToken:

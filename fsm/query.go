@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 
@@ -50,44 +49,20 @@ func (v *View) readTxn(read *kvpb.Read, resp *kvpb.Response) error {
 	if _, err := v.ranges.admit(read.GetTxn().GetFences()); err != nil {
 		return err
 	}
-	t := transaction{at: cmp.Or(read.GetAt(), latest)}
+	t := transaction{history: v.history(), at: cmp.Or(read.GetAt(), latest), comparesFirst: read.GetTxn().GetComparesFirst()}
 	var refusal error
 	err := v.read(func(r *reader) {
 		t.reader = r
 		resp.Txn, refusal = t.run(read.GetTxn())
 	})
-	resp.Lsn = cmp.Or(read.GetAt(), v.meta.Lsn)
+	resp.Lsn, resp.Compacted = cmp.Or(read.GetAt(), v.meta.Lsn), v.meta.GetCompacted()
 	return cmp.Or(err, v.covers(resp.Lsn, t.read...), refusal)
 }
 
 // Covers reports whether span can be read as of lsn.
 func (v *View) Covers(lsn uint64, span kv.Span) bool { return v.covers(lsn, span) == nil }
 
-// covers refuses an LSN at which one of the spans cannot be read.
-func (v *View) covers(lsn uint64, spans ...kv.Span) error {
-	if lsn > v.meta.Lsn {
-		return fmt.Errorf("%w: LSN %d was asked for, and the store is at %d", kv.ErrFutureLSN, lsn, v.meta.Lsn)
-	}
-	if lsn == v.meta.Lsn || len(spans) == 0 {
-		return nil
-	}
-	hull := spans[0]
-	for _, span := range spans {
-		if bytes.Compare(span.Start, hull.Start) < 0 {
-			hull.Start = span.Start
-		}
-		if bytes.Compare(span.End, hull.End) > 0 {
-			hull.End = span.End
-		}
-	}
-	gaps := v.ranges.plan([]kv.Span{hull}, lsn).gaps
-	for _, span := range spans {
-		if gap, ok := gaps.find(span); ok {
-			return fmt.Errorf("%w: LSN %d was asked for, and the history of %v begins at %d", kv.ErrTrimmed, lsn, gap.span, gap.floor)
-		}
-	}
-	return nil
-}
+func (v *View) covers(lsn uint64, spans ...kv.Span) error { return v.history().covers(lsn, spans...) }
 
 func (v *View) listRanges(list *kvpb.ListRanges, resp *kvpb.Response) {
 	size := 0
@@ -120,6 +95,9 @@ func (v *View) listSessions(list *kvpb.ListSessions, principal uint64, resp *kvp
 
 // Scan passes the pages of a valid request to send: at least one, all at one LSN.
 func (v *View) Scan(req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) error {
+	if req.GetSelection() != nil {
+		return v.scanSelection(req, send)
+	}
 	span, at, left := requestSpan(req.GetSpan()), cmp.Or(req.GetAt(), v.meta.Lsn), cmp.Or(req.GetLimit(), latest)
 	if err := v.covers(at, span); err != nil {
 		return err

@@ -15,8 +15,11 @@ const itemOverhead = 32
 // transaction evaluates one transaction, for a command or for a query. It
 // changes nothing: its writes gather in pending, where its later reads find them.
 type transaction struct {
-	reader *reader
-	at     uint64
+	reader  *reader
+	history history
+	at      uint64
+	// comparesFirst hides the transaction's writes from its compares.
+	comparesFirst bool
 
 	// Only a command has a batch, and may write.
 	batch   *batch
@@ -30,16 +33,13 @@ type transaction struct {
 }
 
 func (t *transaction) run(txn *kvpb.Txn) (*kvpb.TxnResult, error) {
-	result, branch := &kvpb.TxnResult{Succeeded: true}, txn.GetThenOps()
-	for _, compare := range txn.GetCompares() {
-		holds, err := t.holds(compare)
-		if err != nil {
-			return nil, err
-		}
-		if !holds {
-			result.Succeeded, branch = false, txn.GetElseOps()
-			break
-		}
+	succeeded, err := t.allHold(txn.GetCompares())
+	if err != nil {
+		return nil, err
+	}
+	result, branch := &kvpb.TxnResult{Succeeded: succeeded}, txn.GetThenOps()
+	if !succeeded {
+		branch = txn.GetElseOps()
 	}
 	result.Ops = make([]*kvpb.OpResult, len(branch))
 	for i, op := range branch {
@@ -56,6 +56,9 @@ func (t *transaction) do(op *kvpb.Op, result *kvpb.OpResult) (err error) {
 	case kvpb.Op_KIND_GET:
 		return cmp.Or(t.visit(), t.report(t.get(op.Key), op, result))
 	case kvpb.Op_KIND_SCAN:
+		if op.Selection != nil {
+			return t.scanSelection(op, result)
+		}
 		return t.each(requestSpan(op.Span), func(v version) (bool, error) {
 			if result.More = op.Limit != 0 && uint64(len(result.Items)) == op.Limit; result.More {
 				return false, nil
@@ -70,6 +73,25 @@ func (t *transaction) do(op *kvpb.Op, result *kvpb.OpResult) (err error) {
 	default:
 		return t.writeKey(op, result)
 	}
+}
+
+func (t *transaction) allHold(compares []*kvpb.Compare) (bool, error) {
+	if t.comparesFirst && t.pending.writes > 0 {
+		defer t.rewind(t.at)()
+	}
+	for _, compare := range compares {
+		if holds, err := t.holds(compare); err != nil || !holds {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// rewind makes reads see an LSN, without the transaction's writes, until undo is called.
+func (t *transaction) rewind(lsn uint64) (undo func()) {
+	at, pending, read := t.at, t.pending, t.read
+	t.at, t.pending = lsn, pendingChanges{}
+	return func() { t.at, t.pending, t.read = at, pending, read }
 }
 
 func (t *transaction) holds(c *kvpb.Compare) (bool, error) {
@@ -87,18 +109,23 @@ func (t *transaction) holds(c *kvpb.Compare) (bool, error) {
 	return holds, err
 }
 
-func satisfies(v version, c *kvpb.Compare) bool {
-	var order int
-	switch c.Field {
+// number returns a field other than the value.
+func (h head) number(field kvpb.Compare_Field) uint64 {
+	switch field {
 	case kvpb.Compare_FIELD_VERSION:
-		order = cmp.Compare(v.version, c.Number)
+		return h.version
 	case kvpb.Compare_FIELD_CREATE_LSN:
-		order = cmp.Compare(v.createLSN, c.Number)
+		return h.createLSN
 	case kvpb.Compare_FIELD_MOD_LSN:
-		order = cmp.Compare(v.modLSN, c.Number)
-	case kvpb.Compare_FIELD_SESSION:
-		order = cmp.Compare(v.session, c.Number)
+		return h.modLSN
 	default:
+		return h.session
+	}
+}
+
+func satisfies(v version, c *kvpb.Compare) bool {
+	order := cmp.Compare(v.number(c.Field), c.Number)
+	if c.Field == kvpb.Compare_FIELD_VALUE {
 		if !v.exists() {
 			return false
 		}

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -16,7 +17,7 @@ func (b *batch) transact(txn *kvpb.Txn, resp *kvpb.Response) error {
 	if err != nil {
 		return err
 	}
-	t := transaction{reader: b.reader, at: latest, batch: b, owned: owned}
+	t := transaction{reader: b.reader, history: b.history(), at: latest, comparesFirst: txn.GetComparesFirst(), batch: b, owned: owned}
 	if resp.Txn, err = t.run(txn); err != nil {
 		return err
 	}
@@ -52,7 +53,21 @@ func (t *transaction) writeKey(op *kvpb.Op, result *kvpb.OpResult) error {
 			return err
 		}
 	}
-	t.put(op.Key, before, op.Value, op.Session)
+	if (op.KeepValue || op.KeepSession) && !before.exists() {
+		return fmt.Errorf("%w: key %.64q has no value or session to keep", kv.ErrNotFound, op.Key)
+	}
+	value, session := op.Value, op.Session
+	if op.KeepSession {
+		session = before.session
+	}
+	if op.KeepValue {
+		// The size of the request does not bound such values.
+		if err := t.pending.roomFor(before.size); err != nil {
+			return err
+		}
+		value = bytes.Clone(t.get(op.Key).value)
+	}
+	t.put(op.Key, before, value, session)
 	return nil
 }
 

@@ -22,6 +22,10 @@ const (
 // one stream follows. There may be [MaxRanges] of them.
 const MaxFollowSpansSize = 2 << 20
 
+// MaxSortSize bounds what a sorted read holds while it sorts: the keys that it
+// may yet return, and their values if it sorts by those.
+const MaxSortSize = 256 << 20
+
 // MaxPreviousSize bounds the previous values that a follower is sent with one
 // transaction. Passing it is no error: see [Change.PreviousValueOmitted].
 const MaxPreviousSize = 64 << 20

@@ -50,6 +50,8 @@ func (p *Principal) may(req *kvpb.Request) error {
 		return cmp.Or(p.has(admin), p.hasSpan(op.Guard.GetSpan()))
 	case *kvpb.Request_Revoke:
 		return cmp.Or(p.has(admin), p.hasSpan(op.Revoke.GetSpan()))
+	case *kvpb.Request_Compact:
+		return cmp.Or(p.has(admin), p.hasSpan(nil))
 	case *kvpb.Request_CreateToken:
 		if err := p.has(admin); err != nil || p.Governs(op.CreateToken.GetGrant()) {
 			return err

@@ -62,7 +62,8 @@ func TestEveryRequestHasARule(t *testing.T) {
 		`guard{` + inside + `}`: admin, `guard{span{start:"a/" end:"a1"}}`: operator,
 		`split{keys:"a/" keys:"a0"}`: admin, `split{keys:"a/" keys:"b"}`: operator,
 		`merge{key:"a/none"}`: admin, `merge{key:"a/"}`: operator, `merge{key:"a0"}`: operator,
-		`list_tokens{}`: admin, `revoke_token{name:"none"}`: admin, `revoke_token{name:"other"}`: operator,
+		`compact{lsn:1}`: operator,
+		`list_tokens{}`:  admin, `revoke_token{name:"none"}`: admin, `revoke_token{name:"other"}`: operator,
 		`create_token{grant{name:"n" right:RIGHT_ADMIN prefix:"a/b"} ` + hash + `}`: admin,
 		`create_token{grant{name:"n" right:RIGHT_READ prefix:"a"} ` + hash + `}`:    operator,
 	}

@@ -24,7 +24,10 @@ func Validate(req *kvpb.Request) error {
 
 // ValidateScan is [Validate] for a scan.
 func ValidateScan(req *kvpb.ScanRequest) error {
-	return cmp.Or(known(req), reach(req.GetReserved()).validSpan(req.GetSpan()))
+	if req.GetSelection() != nil && req.GetAt() != 0 {
+		return invalid("a scan with a selection gives its LSN there")
+	}
+	return cmp.Or(known(req), validSelection(req.GetSelection()), reach(req.GetReserved()).validSpan(req.GetSpan()))
 }
 
 // ValidateFollow is [Validate] for a follow request.
@@ -107,6 +110,8 @@ func (r reach) validOp(req *kvpb.Request) error {
 		return cmp.Or(known(op.Merge), r.validBoundary(op.Merge.GetKey()))
 	case *kvpb.Request_Guard:
 		return cmp.Or(known(op.Guard), usersKeys.validFilledSpan(op.Guard.GetSpan()))
+	case *kvpb.Request_Compact:
+		return known(op.Compact)
 	case *kvpb.Request_ListRanges:
 		return cmp.Or(known(op.ListRanges), r.validSpan(op.ListRanges.GetSpan()))
 	case *kvpb.Request_ListSessions:

@@ -19,6 +19,9 @@ func (c *txnCheck) txn(txn *kvpb.Txn, level int) error {
 		within("number of operations", c.ops, kv.MaxOps)); err != nil {
 		return err
 	}
+	if level > 1 && txn.GetComparesFirst() {
+		return invalid("only the outermost transaction may put compares first")
+	}
 	for _, fence := range txn.GetFences() {
 		if level > 1 {
 			return invalid("only the outermost transaction may carry fences")
@@ -49,6 +52,12 @@ func (c *txnCheck) op(op *kvpb.Op, level int) error {
 		return invalid("an operation has a transaction if, and only if, it is of that kind")
 	case kind != kvpb.Op_KIND_PUT && (len(op.GetValue()) > 0 || op.GetSession() != 0):
 		return invalid("only a put takes a value or a session")
+	case op.GetKeepValue() && (kind != kvpb.Op_KIND_PUT || len(op.GetValue()) > 0):
+		return invalid("only a put without a value can keep the value")
+	case op.GetKeepSession() && (kind != kvpb.Op_KIND_PUT || op.GetSession() != 0):
+		return invalid("only a put without a session can keep the session")
+	case kind != kvpb.Op_KIND_SCAN && op.GetSelection() != nil:
+		return invalid("only a scan takes a selection")
 	}
 	switch kind {
 	case kvpb.Op_KIND_GET, kvpb.Op_KIND_PUT, kvpb.Op_KIND_DELETE, kvpb.Op_KIND_ADD:
@@ -60,11 +69,18 @@ func (c *txnCheck) op(op *kvpb.Op, level int) error {
 		if len(op.GetKey()) > 0 || op.GetSpan() == nil {
 			return invalid("a scan or span delete takes a span and no key")
 		}
-		return cmp.Or(known(op), c.validSpan(op.GetSpan()))
+		return cmp.Or(known(op), validSelection(op.GetSelection()), c.validSpan(op.GetSpan()))
 	case kvpb.Op_KIND_TXN:
 		return cmp.Or(known(op), c.txn(op.GetTxn(), level+1))
 	}
 	return invalid("operation kind %d is unknown", kind)
+}
+
+func validSelection(s *kvpb.Selection) error {
+	if s.GetOrder() < kvpb.Compare_FIELD_UNSPECIFIED || s.GetOrder() > kvpb.Compare_FIELD_SESSION {
+		return invalid("order field %d is unknown", s.GetOrder())
+	}
+	return known(s)
 }
 
 func (r reach) validCompare(c *kvpb.Compare) error {

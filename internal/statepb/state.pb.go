@@ -39,6 +39,8 @@ type Meta struct {
 	LastToken     uint64 `protobuf:"varint,30,opt,name=last_token,json=lastToken,proto3" json:"last_token,omitempty"`
 	// Counts the requests that were remembered, to order clients by last use.
 	Uses uint64 `protobuf:"varint,10,opt,name=uses,proto3" json:"uses,omitempty"`
+	// The LSN of the last Compact, if there was one.
+	Compacted *uint64 `protobuf:"varint,31,opt,name=compacted,proto3,oneof" json:"compacted,omitempty"`
 	// The last Raft entry applied whole, and how many steps of the next one.
 	RaftIndex uint64 `protobuf:"varint,11,opt,name=raft_index,json=raftIndex,proto3" json:"raft_index,omitempty"`
 	RaftTerm  uint64 `protobuf:"varint,12,opt,name=raft_term,json=raftTerm,proto3" json:"raft_term,omitempty"`
@@ -155,6 +157,13 @@ func (x *Meta) GetLastToken() uint64 {
 func (x *Meta) GetUses() uint64 {
 	if x != nil {
 		return x.Uses
+	}
+	return 0
+}
+
+func (x *Meta) GetCompacted() uint64 {
+	if x != nil && x.Compacted != nil {
+		return *x.Compacted
 	}
 	return 0
 }
@@ -763,7 +772,7 @@ var File_internal_statepb_state_proto protoreflect.FileDescriptor
 
 const file_internal_statepb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xa7\x04\n" +
+	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xd8\x04\n" +
 	"\x04Meta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x1a\n" +
@@ -779,14 +788,17 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"\n" +
 	"last_token\x18\x1e \x01(\x04R\tlastToken\x12\x12\n" +
 	"\x04uses\x18\n" +
-	" \x01(\x04R\x04uses\x12\x1d\n" +
+	" \x01(\x04R\x04uses\x12!\n" +
+	"\tcompacted\x18\x1f \x01(\x04H\x00R\tcompacted\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"raft_index\x18\v \x01(\x04R\traftIndex\x12\x1b\n" +
 	"\traft_term\x18\f \x01(\x04R\braftTerm\x12\x14\n" +
 	"\x05steps\x18\r \x01(\x04R\x05steps\x12$\n" +
 	"\rconfiguration\x18\x0e \x01(\fR\rconfiguration\x12/\n" +
 	"\x13configuration_index\x18\x0f \x01(\x04R\x12configurationIndex\x128\n" +
-	"\bremovals\x18\x10 \x03(\v2\x1c.rangestore.state.v1.RemovalR\bremovals\"\xe3\x03\n" +
+	"\bremovals\x18\x10 \x03(\v2\x1c.rangestore.state.v1.RemovalR\bremovalsB\f\n" +
+	"\n" +
+	"_compacted\"\xe3\x03\n" +
 	"\x05Range\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -887,6 +899,7 @@ func file_internal_statepb_state_proto_init() {
 		return
 	}
 	file_internal_statepb_removal_proto_init()
+	file_internal_statepb_state_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -140,7 +140,7 @@ const (
 	Op_KIND_UNSPECIFIED Op_Kind = 0
 	// Uses key.
 	Op_KIND_GET Op_Kind = 1
-	// Uses span and limit.
+	// Uses span, limit and selection.
 	Op_KIND_SCAN Op_Kind = 2
 	// Uses key, value and session.
 	Op_KIND_PUT Op_Kind = 3
@@ -239,6 +239,7 @@ type Request struct {
 	//	*Request_Guard
 	//	*Request_CreateToken
 	//	*Request_RevokeToken
+	//	*Request_Compact
 	//	*Request_Read
 	//	*Request_ListRanges
 	//	*Request_ListSessions
@@ -446,6 +447,15 @@ func (x *Request) GetRevokeToken() *RevokeToken {
 	return nil
 }
 
+func (x *Request) GetCompact() *Compact {
+	if x != nil {
+		if x, ok := x.Op.(*Request_Compact); ok {
+			return x.Compact
+		}
+	}
+	return nil
+}
+
 func (x *Request) GetRead() *Read {
 	if x != nil {
 		if x, ok := x.Op.(*Request_Read); ok {
@@ -543,6 +553,10 @@ type Request_RevokeToken struct {
 	RevokeToken *RevokeToken `protobuf:"bytes,20,opt,name=revoke_token,json=revokeToken,proto3,oneof"`
 }
 
+type Request_Compact struct {
+	Compact *Compact `protobuf:"bytes,30,opt,name=compact,proto3,oneof"`
+}
+
 type Request_Read struct {
 	// Queries, which do not.
 	Read *Read `protobuf:"bytes,16,opt,name=read,proto3,oneof"`
@@ -588,6 +602,8 @@ func (*Request_CreateToken) isRequest_Op() {}
 
 func (*Request_RevokeToken) isRequest_Op() {}
 
+func (*Request_Compact) isRequest_Op() {}
+
 func (*Request_Read) isRequest_Op() {}
 
 func (*Request_ListRanges) isRequest_Op() {}
@@ -615,7 +631,9 @@ type Response struct {
 	// A list was cut short; ask again from after its last entry.
 	More bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	// For ListTokens.
-	Grants        []*Grant `protobuf:"bytes,9,rep,name=grants,proto3" json:"grants,omitempty"`
+	Grants []*Grant `protobuf:"bytes,9,rep,name=grants,proto3" json:"grants,omitempty"`
+	// For Read: the LSN of the last Compact, or 0.
+	Compacted     uint64 `protobuf:"varint,15,opt,name=compacted,proto3" json:"compacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -713,13 +731,22 @@ func (x *Response) GetGrants() []*Grant {
 	return nil
 }
 
+func (x *Response) GetCompacted() uint64 {
+	if x != nil {
+		return x.Compacted
+	}
+	return 0
+}
+
 type Txn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only on the outermost transaction.
-	Fences        []*Fence   `protobuf:"bytes,1,rep,name=fences,proto3" json:"fences,omitempty"`
-	Compares      []*Compare `protobuf:"bytes,2,rep,name=compares,proto3" json:"compares,omitempty"`
-	ThenOps       []*Op      `protobuf:"bytes,3,rep,name=then_ops,json=thenOps,proto3" json:"then_ops,omitempty"`
-	ElseOps       []*Op      `protobuf:"bytes,4,rep,name=else_ops,json=elseOps,proto3" json:"else_ops,omitempty"`
+	Fences   []*Fence   `protobuf:"bytes,1,rep,name=fences,proto3" json:"fences,omitempty"`
+	Compares []*Compare `protobuf:"bytes,2,rep,name=compares,proto3" json:"compares,omitempty"`
+	ThenOps  []*Op      `protobuf:"bytes,3,rep,name=then_ops,json=thenOps,proto3" json:"then_ops,omitempty"`
+	ElseOps  []*Op      `protobuf:"bytes,4,rep,name=else_ops,json=elseOps,proto3" json:"else_ops,omitempty"`
+	// Only on the outermost transaction: nested compares do not see its writes.
+	ComparesFirst bool `protobuf:"varint,5,opt,name=compares_first,json=comparesFirst,proto3" json:"compares_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -780,6 +807,13 @@ func (x *Txn) GetElseOps() []*Op {
 		return x.ElseOps
 	}
 	return nil
+}
+
+func (x *Txn) GetComparesFirst() bool {
+	if x != nil {
+		return x.ComparesFirst
+	}
+	return false
 }
 
 // A condition on key or, if span is set, on every key of span.
@@ -878,8 +912,12 @@ type Op struct {
 	Session uint64                 `protobuf:"varint,7,opt,name=session,proto3" json:"session,omitempty"`
 	Limit   uint64                 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Return the items that a put or delete replaced.
-	Previous      bool `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
-	KeysOnly      bool `protobuf:"varint,10,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
+	Previous  bool       `protobuf:"varint,9,opt,name=previous,proto3" json:"previous,omitempty"`
+	KeysOnly  bool       `protobuf:"varint,10,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
+	Selection *Selection `protobuf:"bytes,11,opt,name=selection,proto3" json:"selection,omitempty"`
+	// A put leaves the key's value, or its session, as it is. The key must exist.
+	KeepValue     bool `protobuf:"varint,12,opt,name=keep_value,json=keepValue,proto3" json:"keep_value,omitempty"`
+	KeepSession   bool `protobuf:"varint,13,opt,name=keep_session,json=keepSession,proto3" json:"keep_session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -984,6 +1022,141 @@ func (x *Op) GetKeysOnly() bool {
 	return false
 }
 
+func (x *Op) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *Op) GetKeepValue() bool {
+	if x != nil {
+		return x.KeepValue
+	}
+	return false
+}
+
+func (x *Op) GetKeepSession() bool {
+	if x != nil {
+		return x.KeepSession
+	}
+	return false
+}
+
+// Makes a scan visit and count its whole span, and choose among the items. The
+// scan's limit applies last.
+type Selection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A past LSN to read at, no lower than the last Compact; 0 for the present.
+	At uint64 `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
+	// Inclusive bounds on the items; 0 for none.
+	MinCreateLsn uint64 `protobuf:"varint,2,opt,name=min_create_lsn,json=minCreateLsn,proto3" json:"min_create_lsn,omitempty"`
+	MaxCreateLsn uint64 `protobuf:"varint,3,opt,name=max_create_lsn,json=maxCreateLsn,proto3" json:"max_create_lsn,omitempty"`
+	MinModLsn    uint64 `protobuf:"varint,4,opt,name=min_mod_lsn,json=minModLsn,proto3" json:"min_mod_lsn,omitempty"`
+	MaxModLsn    uint64 `protobuf:"varint,5,opt,name=max_mod_lsn,json=maxModLsn,proto3" json:"max_mod_lsn,omitempty"`
+	// Unspecified orders by key. Items that tie are in ascending key order.
+	Order      Compare_Field `protobuf:"varint,6,opt,name=order,proto3,enum=rangestore.v1.Compare_Field" json:"order,omitempty"`
+	Descending bool          `protobuf:"varint,7,opt,name=descending,proto3" json:"descending,omitempty"`
+	// If not 0, choose only among so many first keys of the span.
+	Candidates    uint64 `protobuf:"varint,8,opt,name=candidates,proto3" json:"candidates,omitempty"`
+	CountOnly     bool   `protobuf:"varint,9,opt,name=count_only,json=countOnly,proto3" json:"count_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Selection) Reset() {
+	*x = Selection{}
+	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Selection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Selection) ProtoMessage() {}
+
+func (x *Selection) ProtoReflect() protoreflect.Message {
+	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Selection.ProtoReflect.Descriptor instead.
+func (*Selection) Descriptor() ([]byte, []int) {
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Selection) GetAt() uint64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Selection) GetMinCreateLsn() uint64 {
+	if x != nil {
+		return x.MinCreateLsn
+	}
+	return 0
+}
+
+func (x *Selection) GetMaxCreateLsn() uint64 {
+	if x != nil {
+		return x.MaxCreateLsn
+	}
+	return 0
+}
+
+func (x *Selection) GetMinModLsn() uint64 {
+	if x != nil {
+		return x.MinModLsn
+	}
+	return 0
+}
+
+func (x *Selection) GetMaxModLsn() uint64 {
+	if x != nil {
+		return x.MaxModLsn
+	}
+	return 0
+}
+
+func (x *Selection) GetOrder() Compare_Field {
+	if x != nil {
+		return x.Order
+	}
+	return Compare_FIELD_UNSPECIFIED
+}
+
+func (x *Selection) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
+func (x *Selection) GetCandidates() uint64 {
+	if x != nil {
+		return x.Candidates
+	}
+	return 0
+}
+
+func (x *Selection) GetCountOnly() bool {
+	if x != nil {
+		return x.CountOnly
+	}
+	return false
+}
+
 type TxnResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Succeeded     bool                   `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
@@ -994,7 +1167,7 @@ type TxnResult struct {
 
 func (x *TxnResult) Reset() {
 	*x = TxnResult{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	mi := &file_kv_kvpb_request_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1179,7 @@ func (x *TxnResult) String() string {
 func (*TxnResult) ProtoMessage() {}
 
 func (x *TxnResult) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	mi := &file_kv_kvpb_request_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1192,7 @@ func (x *TxnResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TxnResult.ProtoReflect.Descriptor instead.
 func (*TxnResult) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{5}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TxnResult) GetSucceeded() bool {
@@ -1037,18 +1210,20 @@ func (x *TxnResult) GetOps() []*OpResult {
 }
 
 type OpResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*Item                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
-	More          bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
-	Deleted       uint64                 `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	Txn           *TxnResult             `protobuf:"bytes,4,opt,name=txn,proto3" json:"txn,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Items   []*Item                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	More    bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	Deleted uint64                 `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Txn     *TxnResult             `protobuf:"bytes,4,opt,name=txn,proto3" json:"txn,omitempty"`
+	// With a selection, the number of keys in the span.
+	Count         uint64 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpResult) Reset() {
 	*x = OpResult{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[6]
+	mi := &file_kv_kvpb_request_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1235,7 @@ func (x *OpResult) String() string {
 func (*OpResult) ProtoMessage() {}
 
 func (x *OpResult) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[6]
+	mi := &file_kv_kvpb_request_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1248,7 @@ func (x *OpResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpResult.ProtoReflect.Descriptor instead.
 func (*OpResult) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{6}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpResult) GetItems() []*Item {
@@ -1104,6 +1279,13 @@ func (x *OpResult) GetTxn() *TxnResult {
 	return nil
 }
 
+func (x *OpResult) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // Asks for a client id.
 type Register struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1113,7 +1295,7 @@ type Register struct {
 
 func (x *Register) Reset() {
 	*x = Register{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[7]
+	mi := &file_kv_kvpb_request_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1307,7 @@ func (x *Register) String() string {
 func (*Register) ProtoMessage() {}
 
 func (x *Register) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[7]
+	mi := &file_kv_kvpb_request_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1320,7 @@ func (x *Register) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Register.ProtoReflect.Descriptor instead.
 func (*Register) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{7}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{8}
 }
 
 type OpenSession struct {
@@ -1152,7 +1334,7 @@ type OpenSession struct {
 
 func (x *OpenSession) Reset() {
 	*x = OpenSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[8]
+	mi := &file_kv_kvpb_request_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1346,7 @@ func (x *OpenSession) String() string {
 func (*OpenSession) ProtoMessage() {}
 
 func (x *OpenSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[8]
+	mi := &file_kv_kvpb_request_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1359,7 @@ func (x *OpenSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSession.ProtoReflect.Descriptor instead.
 func (*OpenSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{8}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenSession) GetName() string {
@@ -1212,7 +1394,7 @@ type RenewSession struct {
 
 func (x *RenewSession) Reset() {
 	*x = RenewSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[9]
+	mi := &file_kv_kvpb_request_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1406,7 @@ func (x *RenewSession) String() string {
 func (*RenewSession) ProtoMessage() {}
 
 func (x *RenewSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[9]
+	mi := &file_kv_kvpb_request_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1419,7 @@ func (x *RenewSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewSession.ProtoReflect.Descriptor instead.
 func (*RenewSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{9}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenewSession) GetSession() uint64 {
@@ -1264,7 +1446,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[10]
+	mi := &file_kv_kvpb_request_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1458,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[10]
+	mi := &file_kv_kvpb_request_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1471,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{10}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -1310,7 +1492,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[11]
+	mi := &file_kv_kvpb_request_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1504,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[11]
+	mi := &file_kv_kvpb_request_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1517,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{11}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Acquire) GetSession() uint64 {
@@ -1361,7 +1543,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[12]
+	mi := &file_kv_kvpb_request_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1555,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[12]
+	mi := &file_kv_kvpb_request_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1568,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{12}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Release) GetFence() *Fence {
@@ -1407,7 +1589,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[13]
+	mi := &file_kv_kvpb_request_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1601,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[13]
+	mi := &file_kv_kvpb_request_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1614,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{13}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Transfer) GetFence() *Fence {
@@ -1459,7 +1641,7 @@ type Revoke struct {
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[14]
+	mi := &file_kv_kvpb_request_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1653,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[14]
+	mi := &file_kv_kvpb_request_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1666,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{14}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Revoke) GetSpan() *Span {
@@ -1504,7 +1686,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[15]
+	mi := &file_kv_kvpb_request_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1698,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[15]
+	mi := &file_kv_kvpb_request_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1711,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{15}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Split) GetKeys() [][]byte {
@@ -1549,7 +1731,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[16]
+	mi := &file_kv_kvpb_request_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1743,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[16]
+	mi := &file_kv_kvpb_request_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1756,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{16}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Merge) GetKey() []byte {
@@ -1595,7 +1777,7 @@ type Guard struct {
 
 func (x *Guard) Reset() {
 	*x = Guard{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[17]
+	mi := &file_kv_kvpb_request_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1607,7 +1789,7 @@ func (x *Guard) String() string {
 func (*Guard) ProtoMessage() {}
 
 func (x *Guard) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[17]
+	mi := &file_kv_kvpb_request_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1802,7 @@ func (x *Guard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Guard.ProtoReflect.Descriptor instead.
 func (*Guard) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{17}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Guard) GetSpan() *Span {
@@ -1637,6 +1819,52 @@ func (x *Guard) GetGuarded() bool {
 	return false
 }
 
+// Refuses selections below an LSN from now on. It takes no LSN and drops no
+// history: other reads, and followers, are not affected.
+type Compact struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lsn           uint64                 `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compact) Reset() {
+	*x = Compact{}
+	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compact) ProtoMessage() {}
+
+func (x *Compact) ProtoReflect() protoreflect.Message {
+	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compact.ProtoReflect.Descriptor instead.
+func (*Compact) Descriptor() ([]byte, []int) {
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Compact) GetLsn() uint64 {
+	if x != nil {
+		return x.Lsn
+	}
+	return 0
+}
+
 // Runs a transaction that writes nothing.
 type Read struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1651,7 +1879,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[18]
+	mi := &file_kv_kvpb_request_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1891,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[18]
+	mi := &file_kv_kvpb_request_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1904,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{18}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Read) GetTxn() *Txn {
@@ -1713,7 +1941,7 @@ type ListRanges struct {
 
 func (x *ListRanges) Reset() {
 	*x = ListRanges{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	mi := &file_kv_kvpb_request_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1953,7 @@ func (x *ListRanges) String() string {
 func (*ListRanges) ProtoMessage() {}
 
 func (x *ListRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	mi := &file_kv_kvpb_request_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1966,7 @@ func (x *ListRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRanges.ProtoReflect.Descriptor instead.
 func (*ListRanges) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{19}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListRanges) GetSpan() *Span {
@@ -1772,7 +2000,7 @@ type ListSessions struct {
 
 func (x *ListSessions) Reset() {
 	*x = ListSessions{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[20]
+	mi := &file_kv_kvpb_request_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +2012,7 @@ func (x *ListSessions) String() string {
 func (*ListSessions) ProtoMessage() {}
 
 func (x *ListSessions) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[20]
+	mi := &file_kv_kvpb_request_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +2025,7 @@ func (x *ListSessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessions.ProtoReflect.Descriptor instead.
 func (*ListSessions) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{20}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSessions) GetAfter() uint64 {
@@ -1811,7 +2039,7 @@ var File_kv_kvpb_request_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\n" +
-	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xfc\b\n" +
+	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xb0\t\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\x04R\x06client\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
@@ -1833,14 +2061,15 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x05merge\x18\x0e \x01(\v2\x14.rangestore.v1.MergeH\x00R\x05merge\x12,\n" +
 	"\x05guard\x18\x0f \x01(\v2\x14.rangestore.v1.GuardH\x00R\x05guard\x12?\n" +
 	"\fcreate_token\x18\x13 \x01(\v2\x1a.rangestore.v1.CreateTokenH\x00R\vcreateToken\x12?\n" +
-	"\frevoke_token\x18\x14 \x01(\v2\x1a.rangestore.v1.RevokeTokenH\x00R\vrevokeToken\x12)\n" +
+	"\frevoke_token\x18\x14 \x01(\v2\x1a.rangestore.v1.RevokeTokenH\x00R\vrevokeToken\x122\n" +
+	"\acompact\x18\x1e \x01(\v2\x16.rangestore.v1.CompactH\x00R\acompact\x12)\n" +
 	"\x04read\x18\x10 \x01(\v2\x13.rangestore.v1.ReadH\x00R\x04read\x12<\n" +
 	"\vlist_ranges\x18\x11 \x01(\v2\x19.rangestore.v1.ListRangesH\x00R\n" +
 	"listRanges\x12B\n" +
 	"\rlist_sessions\x18\x12 \x01(\v2\x1b.rangestore.v1.ListSessionsH\x00R\flistSessions\x12<\n" +
 	"\vlist_tokens\x18\x15 \x01(\v2\x19.rangestore.v1.ListTokensH\x00R\n" +
 	"listTokensB\x04\n" +
-	"\x02op\"\xce\x02\n" +
+	"\x02op\"\xec\x02\n" +
 	"\bResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.rangestore.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03lsn\x18\x02 \x01(\x04R\x03lsn\x12\x1c\n" +
@@ -1850,12 +2079,14 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\bsessions\x18\x06 \x03(\v2\x16.rangestore.v1.SessionR\bsessions\x12,\n" +
 	"\x06ranges\x18\a \x03(\v2\x14.rangestore.v1.RangeR\x06ranges\x12\x12\n" +
 	"\x04more\x18\b \x01(\bR\x04more\x12,\n" +
-	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\"\xc3\x01\n" +
+	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\x12\x1c\n" +
+	"\tcompacted\x18\x0f \x01(\x04R\tcompacted\"\xea\x01\n" +
 	"\x03Txn\x12,\n" +
 	"\x06fences\x18\x01 \x03(\v2\x14.rangestore.v1.FenceR\x06fences\x122\n" +
 	"\bcompares\x18\x02 \x03(\v2\x16.rangestore.v1.CompareR\bcompares\x12,\n" +
 	"\bthen_ops\x18\x03 \x03(\v2\x11.rangestore.v1.OpR\athenOps\x12,\n" +
-	"\belse_ops\x18\x04 \x03(\v2\x11.rangestore.v1.OpR\aelseOps\"\xde\x03\n" +
+	"\belse_ops\x18\x04 \x03(\v2\x11.rangestore.v1.OpR\aelseOps\x12%\n" +
+	"\x0ecompares_first\x18\x05 \x01(\bR\rcomparesFirst\"\xde\x03\n" +
 	"\aCompare\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12'\n" +
 	"\x04span\x18\x02 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x122\n" +
@@ -1875,7 +2106,7 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x0eRELATION_EQUAL\x10\x01\x12\x16\n" +
 	"\x12RELATION_NOT_EQUAL\x10\x02\x12\x11\n" +
 	"\rRELATION_LESS\x10\x03\x12\x14\n" +
-	"\x10RELATION_GREATER\x10\x04\"\xb3\x03\n" +
+	"\x10RELATION_GREATER\x10\x04\"\xad\x04\n" +
 	"\x02Op\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.rangestore.v1.Op.KindR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12'\n" +
@@ -1887,7 +2118,11 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x05limit\x18\b \x01(\x04R\x05limit\x12\x1a\n" +
 	"\bprevious\x18\t \x01(\bR\bprevious\x12\x1b\n" +
 	"\tkeys_only\x18\n" +
-	" \x01(\bR\bkeysOnly\"\x8a\x01\n" +
+	" \x01(\bR\bkeysOnly\x126\n" +
+	"\tselection\x18\v \x01(\v2\x18.rangestore.v1.SelectionR\tselection\x12\x1d\n" +
+	"\n" +
+	"keep_value\x18\f \x01(\bR\tkeepValue\x12!\n" +
+	"\fkeep_session\x18\r \x01(\bR\vkeepSession\"\x8a\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bKIND_GET\x10\x01\x12\r\n" +
@@ -1896,15 +2131,31 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\vKIND_DELETE\x10\x04\x12\x14\n" +
 	"\x10KIND_DELETE_SPAN\x10\x05\x12\f\n" +
 	"\bKIND_ADD\x10\x06\x12\f\n" +
-	"\bKIND_TXN\x10\a\"T\n" +
+	"\bKIND_TXN\x10\a\"\xba\x02\n" +
+	"\tSelection\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x04R\x02at\x12$\n" +
+	"\x0emin_create_lsn\x18\x02 \x01(\x04R\fminCreateLsn\x12$\n" +
+	"\x0emax_create_lsn\x18\x03 \x01(\x04R\fmaxCreateLsn\x12\x1e\n" +
+	"\vmin_mod_lsn\x18\x04 \x01(\x04R\tminModLsn\x12\x1e\n" +
+	"\vmax_mod_lsn\x18\x05 \x01(\x04R\tmaxModLsn\x122\n" +
+	"\x05order\x18\x06 \x01(\x0e2\x1c.rangestore.v1.Compare.FieldR\x05order\x12\x1e\n" +
+	"\n" +
+	"descending\x18\a \x01(\bR\n" +
+	"descending\x12\x1e\n" +
+	"\n" +
+	"candidates\x18\b \x01(\x04R\n" +
+	"candidates\x12\x1d\n" +
+	"\n" +
+	"count_only\x18\t \x01(\bR\tcountOnly\"T\n" +
 	"\tTxnResult\x12\x1c\n" +
 	"\tsucceeded\x18\x01 \x01(\bR\tsucceeded\x12)\n" +
-	"\x03ops\x18\x02 \x03(\v2\x17.rangestore.v1.OpResultR\x03ops\"\x8f\x01\n" +
+	"\x03ops\x18\x02 \x03(\v2\x17.rangestore.v1.OpResultR\x03ops\"\xa5\x01\n" +
 	"\bOpResult\x12)\n" +
 	"\x05items\x18\x01 \x03(\v2\x13.rangestore.v1.ItemR\x05items\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\x04R\adeleted\x12*\n" +
-	"\x03txn\x18\x04 \x01(\v2\x18.rangestore.v1.TxnResultR\x03txn\"\n" +
+	"\x03txn\x18\x04 \x01(\v2\x18.rangestore.v1.TxnResultR\x03txn\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\x04R\x05count\"\n" +
 	"\n" +
 	"\bRegister\"T\n" +
 	"\vOpenSession\x12\x12\n" +
@@ -1933,7 +2184,9 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"J\n" +
 	"\x05Guard\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12\x18\n" +
-	"\aguarded\x18\x02 \x01(\bR\aguarded\"R\n" +
+	"\aguarded\x18\x02 \x01(\bR\aguarded\"\x1b\n" +
+	"\aCompact\x12\x10\n" +
+	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\"R\n" +
 	"\x04Read\x12$\n" +
 	"\x03txn\x18\x01 \x01(\v2\x12.rangestore.v1.TxnR\x03txn\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x04R\x02at\x12\x14\n" +
@@ -1959,7 +2212,7 @@ func file_kv_kvpb_request_proto_rawDescGZIP() []byte {
 }
 
 var file_kv_kvpb_request_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_kv_kvpb_request_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_kv_kvpb_request_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_kv_kvpb_request_proto_goTypes = []any{
 	(Compare_Field)(0),    // 0: rangestore.v1.Compare.Field
 	(Compare_Relation)(0), // 1: rangestore.v1.Compare.Relation
@@ -1969,83 +2222,88 @@ var file_kv_kvpb_request_proto_goTypes = []any{
 	(*Txn)(nil),           // 5: rangestore.v1.Txn
 	(*Compare)(nil),       // 6: rangestore.v1.Compare
 	(*Op)(nil),            // 7: rangestore.v1.Op
-	(*TxnResult)(nil),     // 8: rangestore.v1.TxnResult
-	(*OpResult)(nil),      // 9: rangestore.v1.OpResult
-	(*Register)(nil),      // 10: rangestore.v1.Register
-	(*OpenSession)(nil),   // 11: rangestore.v1.OpenSession
-	(*RenewSession)(nil),  // 12: rangestore.v1.RenewSession
-	(*EndSession)(nil),    // 13: rangestore.v1.EndSession
-	(*Acquire)(nil),       // 14: rangestore.v1.Acquire
-	(*Release)(nil),       // 15: rangestore.v1.Release
-	(*Transfer)(nil),      // 16: rangestore.v1.Transfer
-	(*Revoke)(nil),        // 17: rangestore.v1.Revoke
-	(*Split)(nil),         // 18: rangestore.v1.Split
-	(*Merge)(nil),         // 19: rangestore.v1.Merge
-	(*Guard)(nil),         // 20: rangestore.v1.Guard
-	(*Read)(nil),          // 21: rangestore.v1.Read
-	(*ListRanges)(nil),    // 22: rangestore.v1.ListRanges
-	(*ListSessions)(nil),  // 23: rangestore.v1.ListSessions
-	(*CreateToken)(nil),   // 24: rangestore.v1.CreateToken
-	(*RevokeToken)(nil),   // 25: rangestore.v1.RevokeToken
-	(*ListTokens)(nil),    // 26: rangestore.v1.ListTokens
-	(*Error)(nil),         // 27: rangestore.v1.Error
-	(*Session)(nil),       // 28: rangestore.v1.Session
-	(*Range)(nil),         // 29: rangestore.v1.Range
-	(*Grant)(nil),         // 30: rangestore.v1.Grant
-	(*Fence)(nil),         // 31: rangestore.v1.Fence
-	(*Span)(nil),          // 32: rangestore.v1.Span
-	(*Item)(nil),          // 33: rangestore.v1.Item
+	(*Selection)(nil),     // 8: rangestore.v1.Selection
+	(*TxnResult)(nil),     // 9: rangestore.v1.TxnResult
+	(*OpResult)(nil),      // 10: rangestore.v1.OpResult
+	(*Register)(nil),      // 11: rangestore.v1.Register
+	(*OpenSession)(nil),   // 12: rangestore.v1.OpenSession
+	(*RenewSession)(nil),  // 13: rangestore.v1.RenewSession
+	(*EndSession)(nil),    // 14: rangestore.v1.EndSession
+	(*Acquire)(nil),       // 15: rangestore.v1.Acquire
+	(*Release)(nil),       // 16: rangestore.v1.Release
+	(*Transfer)(nil),      // 17: rangestore.v1.Transfer
+	(*Revoke)(nil),        // 18: rangestore.v1.Revoke
+	(*Split)(nil),         // 19: rangestore.v1.Split
+	(*Merge)(nil),         // 20: rangestore.v1.Merge
+	(*Guard)(nil),         // 21: rangestore.v1.Guard
+	(*Compact)(nil),       // 22: rangestore.v1.Compact
+	(*Read)(nil),          // 23: rangestore.v1.Read
+	(*ListRanges)(nil),    // 24: rangestore.v1.ListRanges
+	(*ListSessions)(nil),  // 25: rangestore.v1.ListSessions
+	(*CreateToken)(nil),   // 26: rangestore.v1.CreateToken
+	(*RevokeToken)(nil),   // 27: rangestore.v1.RevokeToken
+	(*ListTokens)(nil),    // 28: rangestore.v1.ListTokens
+	(*Error)(nil),         // 29: rangestore.v1.Error
+	(*Session)(nil),       // 30: rangestore.v1.Session
+	(*Range)(nil),         // 31: rangestore.v1.Range
+	(*Grant)(nil),         // 32: rangestore.v1.Grant
+	(*Fence)(nil),         // 33: rangestore.v1.Fence
+	(*Span)(nil),          // 34: rangestore.v1.Span
+	(*Item)(nil),          // 35: rangestore.v1.Item
 }
 var file_kv_kvpb_request_proto_depIdxs = []int32{
 	5,  // 0: rangestore.v1.Request.txn:type_name -> rangestore.v1.Txn
-	10, // 1: rangestore.v1.Request.register:type_name -> rangestore.v1.Register
-	11, // 2: rangestore.v1.Request.open_session:type_name -> rangestore.v1.OpenSession
-	12, // 3: rangestore.v1.Request.renew_session:type_name -> rangestore.v1.RenewSession
-	13, // 4: rangestore.v1.Request.end_session:type_name -> rangestore.v1.EndSession
-	14, // 5: rangestore.v1.Request.acquire:type_name -> rangestore.v1.Acquire
-	15, // 6: rangestore.v1.Request.release:type_name -> rangestore.v1.Release
-	16, // 7: rangestore.v1.Request.transfer:type_name -> rangestore.v1.Transfer
-	17, // 8: rangestore.v1.Request.revoke:type_name -> rangestore.v1.Revoke
-	18, // 9: rangestore.v1.Request.split:type_name -> rangestore.v1.Split
-	19, // 10: rangestore.v1.Request.merge:type_name -> rangestore.v1.Merge
-	20, // 11: rangestore.v1.Request.guard:type_name -> rangestore.v1.Guard
-	24, // 12: rangestore.v1.Request.create_token:type_name -> rangestore.v1.CreateToken
-	25, // 13: rangestore.v1.Request.revoke_token:type_name -> rangestore.v1.RevokeToken
-	21, // 14: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
-	22, // 15: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
-	23, // 16: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
-	26, // 17: rangestore.v1.Request.list_tokens:type_name -> rangestore.v1.ListTokens
-	27, // 18: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
-	8,  // 19: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
-	28, // 20: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
-	29, // 21: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
-	30, // 22: rangestore.v1.Response.grants:type_name -> rangestore.v1.Grant
-	31, // 23: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
-	6,  // 24: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
-	7,  // 25: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
-	7,  // 26: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
-	32, // 27: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
-	0,  // 28: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
-	1,  // 29: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
-	2,  // 30: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
-	32, // 31: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
-	5,  // 32: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
-	9,  // 33: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
-	33, // 34: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
-	8,  // 35: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
-	31, // 36: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
-	32, // 37: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
-	31, // 38: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
-	31, // 39: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
-	32, // 40: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
-	32, // 41: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
-	5,  // 42: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
-	32, // 43: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	11, // 1: rangestore.v1.Request.register:type_name -> rangestore.v1.Register
+	12, // 2: rangestore.v1.Request.open_session:type_name -> rangestore.v1.OpenSession
+	13, // 3: rangestore.v1.Request.renew_session:type_name -> rangestore.v1.RenewSession
+	14, // 4: rangestore.v1.Request.end_session:type_name -> rangestore.v1.EndSession
+	15, // 5: rangestore.v1.Request.acquire:type_name -> rangestore.v1.Acquire
+	16, // 6: rangestore.v1.Request.release:type_name -> rangestore.v1.Release
+	17, // 7: rangestore.v1.Request.transfer:type_name -> rangestore.v1.Transfer
+	18, // 8: rangestore.v1.Request.revoke:type_name -> rangestore.v1.Revoke
+	19, // 9: rangestore.v1.Request.split:type_name -> rangestore.v1.Split
+	20, // 10: rangestore.v1.Request.merge:type_name -> rangestore.v1.Merge
+	21, // 11: rangestore.v1.Request.guard:type_name -> rangestore.v1.Guard
+	26, // 12: rangestore.v1.Request.create_token:type_name -> rangestore.v1.CreateToken
+	27, // 13: rangestore.v1.Request.revoke_token:type_name -> rangestore.v1.RevokeToken
+	22, // 14: rangestore.v1.Request.compact:type_name -> rangestore.v1.Compact
+	23, // 15: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
+	24, // 16: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
+	25, // 17: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
+	28, // 18: rangestore.v1.Request.list_tokens:type_name -> rangestore.v1.ListTokens
+	29, // 19: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
+	9,  // 20: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
+	30, // 21: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
+	31, // 22: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
+	32, // 23: rangestore.v1.Response.grants:type_name -> rangestore.v1.Grant
+	33, // 24: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
+	6,  // 25: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
+	7,  // 26: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
+	7,  // 27: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
+	34, // 28: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
+	0,  // 29: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
+	1,  // 30: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
+	2,  // 31: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
+	34, // 32: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
+	5,  // 33: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
+	8,  // 34: rangestore.v1.Op.selection:type_name -> rangestore.v1.Selection
+	0,  // 35: rangestore.v1.Selection.order:type_name -> rangestore.v1.Compare.Field
+	10, // 36: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
+	35, // 37: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
+	9,  // 38: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
+	33, // 39: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
+	34, // 40: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
+	33, // 41: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
+	33, // 42: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
+	34, // 43: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
+	34, // 44: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
+	5,  // 45: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
+	34, // 46: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_request_proto_init() }
@@ -2070,6 +2328,7 @@ func file_kv_kvpb_request_proto_init() {
 		(*Request_Guard)(nil),
 		(*Request_CreateToken)(nil),
 		(*Request_RevokeToken)(nil),
+		(*Request_Compact)(nil),
 		(*Request_Read)(nil),
 		(*Request_ListRanges)(nil),
 		(*Request_ListSessions)(nil),
@@ -2081,7 +2340,7 @@ func file_kv_kvpb_request_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kv_kvpb_request_proto_rawDesc), len(file_kv_kvpb_request_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -189,7 +189,9 @@ type ScanRequest struct {
 	// The most items to send; 0 for all.
 	Limit uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	// As in Request.
-	Reserved      bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	Reserved bool `protobuf:"varint,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// Not together with at.
+	Selection     *Selection `protobuf:"bytes,7,opt,name=selection,proto3" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -266,10 +268,21 @@ func (x *ScanRequest) GetReserved() bool {
 	return false
 }
 
+func (x *ScanRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
 type ScanPage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lsn           uint64                 `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
-	Items         []*Item                `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The LSN that is read or, with a selection, the present one.
+	Lsn   uint64  `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	Items []*Item `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	// With a selection, the last page has these as in OpResult.
+	Count         uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	More          bool   `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +329,20 @@ func (x *ScanPage) GetItems() []*Item {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *ScanPage) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ScanPage) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 type StatusRequest struct {
@@ -601,17 +628,20 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\brequests\x18\x02 \x03(\v2\x16.rangestore.v1.RequestR\brequests\"V\n" +
 	"\tResponses\x12\x12\n" +
 	"\x04tags\x18\x01 \x03(\x04R\x04tags\x125\n" +
-	"\tresponses\x18\x02 \x03(\v2\x17.rangestore.v1.ResponseR\tresponses\"\xab\x01\n" +
+	"\tresponses\x18\x02 \x03(\v2\x17.rangestore.v1.ResponseR\tresponses\"\xe3\x01\n" +
 	"\vScanRequest\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x04R\x02at\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x1b\n" +
 	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x04R\x05limit\x12\x1a\n" +
-	"\breserved\x18\x06 \x01(\bR\breserved\"G\n" +
+	"\breserved\x18\x06 \x01(\bR\breserved\x126\n" +
+	"\tselection\x18\a \x01(\v2\x18.rangestore.v1.SelectionR\tselection\"q\n" +
 	"\bScanPage\x12\x10\n" +
 	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12)\n" +
-	"\x05items\x18\x02 \x03(\v2\x13.rangestore.v1.ItemR\x05items\"C\n" +
+	"\x05items\x18\x02 \x03(\v2\x13.rangestore.v1.ItemR\x05items\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x04R\x05count\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"C\n" +
 	"\rStatusRequest\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x1c\n" +
 	"\tfollowers\x18\x02 \x01(\bR\tfollowers\"\x92\x02\n" +
@@ -679,46 +709,48 @@ var file_kv_kvpb_store_proto_goTypes = []any{
 	(*Request)(nil),              // 8: rangestore.v1.Request
 	(*Response)(nil),             // 9: rangestore.v1.Response
 	(*Span)(nil),                 // 10: rangestore.v1.Span
-	(*Item)(nil),                 // 11: rangestore.v1.Item
-	(*Follower)(nil),             // 12: rangestore.v1.Follower
-	(*FollowControl)(nil),        // 13: rangestore.v1.FollowControl
-	(*RemoveMemberRequest)(nil),  // 14: rangestore.v1.RemoveMemberRequest
-	(*BackupRequest)(nil),        // 15: rangestore.v1.BackupRequest
-	(*VerifyRequest)(nil),        // 16: rangestore.v1.VerifyRequest
-	(*FollowBatch)(nil),          // 17: rangestore.v1.FollowBatch
-	(*RemoveMemberResponse)(nil), // 18: rangestore.v1.RemoveMemberResponse
-	(*BackupChunk)(nil),          // 19: rangestore.v1.BackupChunk
-	(*VerifyResponse)(nil),       // 20: rangestore.v1.VerifyResponse
+	(*Selection)(nil),            // 11: rangestore.v1.Selection
+	(*Item)(nil),                 // 12: rangestore.v1.Item
+	(*Follower)(nil),             // 13: rangestore.v1.Follower
+	(*FollowControl)(nil),        // 14: rangestore.v1.FollowControl
+	(*RemoveMemberRequest)(nil),  // 15: rangestore.v1.RemoveMemberRequest
+	(*BackupRequest)(nil),        // 16: rangestore.v1.BackupRequest
+	(*VerifyRequest)(nil),        // 17: rangestore.v1.VerifyRequest
+	(*FollowBatch)(nil),          // 18: rangestore.v1.FollowBatch
+	(*RemoveMemberResponse)(nil), // 19: rangestore.v1.RemoveMemberResponse
+	(*BackupChunk)(nil),          // 20: rangestore.v1.BackupChunk
+	(*VerifyResponse)(nil),       // 21: rangestore.v1.VerifyResponse
 }
 var file_kv_kvpb_store_proto_depIdxs = []int32{
 	8,  // 0: rangestore.v1.Requests.requests:type_name -> rangestore.v1.Request
 	9,  // 1: rangestore.v1.Responses.responses:type_name -> rangestore.v1.Response
 	10, // 2: rangestore.v1.ScanRequest.span:type_name -> rangestore.v1.Span
-	11, // 3: rangestore.v1.ScanPage.items:type_name -> rangestore.v1.Item
-	7,  // 4: rangestore.v1.StatusResponse.members:type_name -> rangestore.v1.Member
-	12, // 5: rangestore.v1.StatusResponse.followers:type_name -> rangestore.v1.Follower
-	0,  // 6: rangestore.v1.Member.role:type_name -> rangestore.v1.Member.Role
-	8,  // 7: rangestore.v1.Store.Call:input_type -> rangestore.v1.Request
-	1,  // 8: rangestore.v1.Store.Calls:input_type -> rangestore.v1.Requests
-	3,  // 9: rangestore.v1.Store.Scan:input_type -> rangestore.v1.ScanRequest
-	13, // 10: rangestore.v1.Store.Follow:input_type -> rangestore.v1.FollowControl
-	5,  // 11: rangestore.v1.Store.Status:input_type -> rangestore.v1.StatusRequest
-	14, // 12: rangestore.v1.Store.RemoveMember:input_type -> rangestore.v1.RemoveMemberRequest
-	15, // 13: rangestore.v1.Store.Backup:input_type -> rangestore.v1.BackupRequest
-	16, // 14: rangestore.v1.Store.Verify:input_type -> rangestore.v1.VerifyRequest
-	9,  // 15: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
-	2,  // 16: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
-	4,  // 17: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
-	17, // 18: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
-	6,  // 19: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
-	18, // 20: rangestore.v1.Store.RemoveMember:output_type -> rangestore.v1.RemoveMemberResponse
-	19, // 21: rangestore.v1.Store.Backup:output_type -> rangestore.v1.BackupChunk
-	20, // 22: rangestore.v1.Store.Verify:output_type -> rangestore.v1.VerifyResponse
-	15, // [15:23] is the sub-list for method output_type
-	7,  // [7:15] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	11, // 3: rangestore.v1.ScanRequest.selection:type_name -> rangestore.v1.Selection
+	12, // 4: rangestore.v1.ScanPage.items:type_name -> rangestore.v1.Item
+	7,  // 5: rangestore.v1.StatusResponse.members:type_name -> rangestore.v1.Member
+	13, // 6: rangestore.v1.StatusResponse.followers:type_name -> rangestore.v1.Follower
+	0,  // 7: rangestore.v1.Member.role:type_name -> rangestore.v1.Member.Role
+	8,  // 8: rangestore.v1.Store.Call:input_type -> rangestore.v1.Request
+	1,  // 9: rangestore.v1.Store.Calls:input_type -> rangestore.v1.Requests
+	3,  // 10: rangestore.v1.Store.Scan:input_type -> rangestore.v1.ScanRequest
+	14, // 11: rangestore.v1.Store.Follow:input_type -> rangestore.v1.FollowControl
+	5,  // 12: rangestore.v1.Store.Status:input_type -> rangestore.v1.StatusRequest
+	15, // 13: rangestore.v1.Store.RemoveMember:input_type -> rangestore.v1.RemoveMemberRequest
+	16, // 14: rangestore.v1.Store.Backup:input_type -> rangestore.v1.BackupRequest
+	17, // 15: rangestore.v1.Store.Verify:input_type -> rangestore.v1.VerifyRequest
+	9,  // 16: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
+	2,  // 17: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
+	4,  // 18: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
+	18, // 19: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
+	6,  // 20: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
+	19, // 21: rangestore.v1.Store.RemoveMember:output_type -> rangestore.v1.RemoveMemberResponse
+	20, // 22: rangestore.v1.Store.Backup:output_type -> rangestore.v1.BackupChunk
+	21, // 23: rangestore.v1.Store.Verify:output_type -> rangestore.v1.VerifyResponse
+	16, // [16:24] is the sub-list for method output_type
+	8,  // [8:16] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_store_proto_init() }
