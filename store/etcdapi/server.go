@@ -30,7 +30,11 @@ type api struct{}
 func (api) Register(r grpc.ServiceRegistrar, host server.Host) {
 	m := &member{Host: host, local: host.Store.Local(), id: numberOf(host.Store.ID())}
 	r = screen{r, m}
+	pb.RegisterLeaseServer(r, leaseServer{member: m})
+	pb.RegisterClusterServer(r, clusterServer{member: m})
+	pb.RegisterMaintenanceServer(r, maintenanceServer{member: m})
 	pb.RegisterAuthServer(r, authServer{member: m})
+	pb.RegisterKVServer(r, kvServer{member: m})
 }
 
 // member is one node as all of etcd's services see it.
