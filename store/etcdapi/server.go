@@ -23,11 +23,11 @@ const (
 )
 
 // New returns etcd's API, for [server.Options]. Several servers may share it.
-func New() server.API { return api{} }
+func New() server.API { return api{progressInterval: watchProgressInterval} }
 
-type api struct{}
+type api struct{ progressInterval time.Duration }
 
-func (api) Register(r grpc.ServiceRegistrar, host server.Host) {
+func (a api) Register(r grpc.ServiceRegistrar, host server.Host) {
 	m := &member{Host: host, local: host.Store.Local(), id: numberOf(host.Store.ID())}
 	r = screen{r, m}
 	pb.RegisterLeaseServer(r, leaseServer{member: m})
@@ -35,6 +35,7 @@ func (api) Register(r grpc.ServiceRegistrar, host server.Host) {
 	pb.RegisterMaintenanceServer(r, maintenanceServer{member: m})
 	pb.RegisterAuthServer(r, authServer{member: m})
 	pb.RegisterKVServer(r, kvServer{member: m})
+	pb.RegisterWatchServer(r, &watchServer{member: m, progressInterval: a.progressInterval})
 }
 
 // member is one node as all of etcd's services see it.
