@@ -63,7 +63,7 @@ func (b *batch) dispatch(req *kvpb.Request, by *access.Principal, resp *kvpb.Res
 	case *kvpb.Request_RenewSession:
 		return b.renewSession(op.RenewSession, resp)
 	case *kvpb.Request_EndSession:
-		b.endSession(op.EndSession.GetSession())
+		b.closeSession(op.EndSession.GetSession(), resp)
 		return nil
 	case *kvpb.Request_Acquire:
 		return b.acquire(op.Acquire, resp)

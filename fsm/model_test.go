@@ -181,7 +181,10 @@ func (m *model) command(req *kvpb.Request, resp *kvpb.Response) code {
 		}
 		return kvpb.Error_CODE_FENCED
 	case *kvpb.Request_EndSession:
-		m.endSession(op.EndSession.Session)
+		if id := op.EndSession.Session; m.session(id) != nil {
+			resp.Sessions = []*kvpb.Session{m.describeSession(id)}
+			m.endSession(id)
+		}
 	case *kvpb.Request_Acquire:
 		return m.acquire(op.Acquire.Session, convert.Span(op.Acquire.Span).Clip(), resp)
 	case *kvpb.Request_Release:

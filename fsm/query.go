@@ -79,6 +79,9 @@ func (v *View) listRanges(list *kvpb.ListRanges, resp *kvpb.Response) {
 }
 
 func (v *View) listSessions(list *kvpb.ListSessions, principal uint64, resp *kvpb.Response) error {
+	if list.GetOnly() != 0 {
+		return v.describeSession(list, principal, resp)
+	}
 	return v.read(func(r *reader) {
 		span, size := spaceSpan(spaceSessions), 0
 		span.Start = append(stateKey(spaceSessions, list.GetAfter()), 0)

@@ -1,12 +1,15 @@
 package fsm
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -20,12 +23,23 @@ func (b *batch) session(id uint64) (*statepb.Session, error) {
 }
 
 func (b *batch) openSession(cmd *kvpb.OpenSession, owner uint64, resp *kvpb.Response) error {
+	if b.sessions[cmd.Id] != nil {
+		return nil
+	}
 	if len(b.sessions) >= kv.MaxSessions {
 		return backend.Exceeded("number of sessions", kv.MaxSessions)
 	}
 	b.meta.LastSession++
-	id := b.meta.LastSession
-	b.sessions[id] = &statepb.Session{Owner: owner, Info: &kvpb.Session{Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs}}
+	for b.sessions[b.meta.LastSession] != nil { // a caller chose it
+		b.meta.LastSession++
+	}
+	id, renewals := b.meta.LastSession, uint64(0)
+	if cmd.Id != 0 {
+		// The id may have been in use before. Counting renewals from a new place
+		// keeps that session's expiry, if it is on its way, from ending this one.
+		id, renewals = cmd.Id, b.meta.LastSession<<32
+	}
+	b.sessions[id] = &statepb.Session{Owner: owner, Renewals: renewals, Info: &kvpb.Session{Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs}}
 	b.renew(id, resp)
 	return nil
 }
@@ -63,6 +77,17 @@ func (b *batch) expire(expiry *statepb.Expiry) {
 	}
 }
 
+// sessionIndex returns the span of the entries that name a session's keys.
+func sessionIndex(id uint64) kv.Span { return kv.Prefix(string(stateKey(spaceSessionKeys, id))) }
+
+// closeSession ends a session on request, and reports it as it last was.
+func (b *batch) closeSession(id uint64, resp *kvpb.Response) {
+	if session := b.sessions[id]; session != nil {
+		resp.Sessions = []*kvpb.Session{proto.CloneOf(session.Info)}
+		b.endSession(id)
+	}
+}
+
 // endSession deletes a session's keys and ends its leases, under one LSN. It is
 // the one write that needs no fence, and nothing refuses it.
 func (b *batch) endSession(id uint64) {
@@ -71,7 +96,7 @@ func (b *batch) endSession(id uint64) {
 		return
 	}
 	var changes []*change
-	index := kv.Span{Start: stateKey(spaceSessionKeys, id), End: stateKey(spaceSessionKeys, id+1)}
+	index := sessionIndex(id)
 	for entry := range b.reader.entries(index) {
 		key := append([]byte(nil), entry[len(index.Start):]...)
 		changes = append(changes, &change{version: version{key: key}, ordinal: uint32(len(changes))})
@@ -143,6 +168,26 @@ func (b *batch) detachKey(id uint64, key []byte) {
 		session.KeyBytes -= int64(len(key))
 		b.delete(append(stateKey(spaceSessionKeys, id), key...))
 	}
+}
+
+// describeSession lists one session, if it is the principal's.
+func (v *View) describeSession(list *kvpb.ListSessions, principal uint64, resp *kvpb.Response) error {
+	return v.read(func(r *reader) {
+		session := new(statepb.Session)
+		if !r.load(stateKey(spaceSessions, list.Only), session) || !access.Owns(principal, session.Owner) {
+			return
+		}
+		resp.Sessions = []*kvpb.Session{session.Info}
+		if !list.Keys {
+			return
+		}
+		index := sessionIndex(list.Only)
+		for entry := range r.entries(index) {
+			if key := entry[len(index.Start):]; !reserved.Is(key) {
+				resp.SessionKeys = append(resp.SessionKeys, bytes.Clone(key))
+			}
+		}
+	})
 }
 
 // Renewals returns the latest sign of life of every session.

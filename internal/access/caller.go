@@ -31,6 +31,13 @@ func (c *Caller) Call(req *kvpb.Request, done func(*kvpb.Response)) {
 		return
 	}
 	req.Principal = p.Id
+	if req.GetListSessions().GetKeys() && p.confined() { // the root may have attached any key
+		c.node.Call(req, func(resp *kvpb.Response) {
+			resp.SessionKeys = slices.DeleteFunc(resp.SessionKeys, func(key []byte) bool { return p.hasKey(key) != nil })
+			done(resp)
+		})
+		return
+	}
 	list := req.GetListRanges()
 	if list == nil || !p.confined() {
 		c.node.Call(req, done)

@@ -12,7 +12,12 @@ func LargestResult(req *kvpb.Request) int {
 		return largestResult(op.Txn)
 	case *kvpb.Request_Read:
 		return largestResult(op.Read.GetTxn())
-	case *kvpb.Request_ListRanges, *kvpb.Request_ListSessions, *kvpb.Request_ListTokens:
+	case *kvpb.Request_ListSessions:
+		if op.ListSessions.GetKeys() {
+			return kv.MaxSessionKeysSize
+		}
+		return kv.MaxResultSize
+	case *kvpb.Request_ListRanges, *kvpb.Request_ListTokens:
 		return kv.MaxResultSize
 	}
 	return 0

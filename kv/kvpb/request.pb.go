@@ -624,7 +624,8 @@ type Response struct {
 	Txn *TxnResult `protobuf:"bytes,4,opt,name=txn,proto3" json:"txn,omitempty"`
 	// For Register.
 	Client uint64 `protobuf:"varint,5,opt,name=client,proto3" json:"client,omitempty"`
-	// One for OpenSession and RenewSession; any number for ListSessions.
+	// One for OpenSession and RenewSession, and for an EndSession that found it;
+	// any number for ListSessions.
 	Sessions []*Session `protobuf:"bytes,6,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// One for Acquire and Transfer; any number for ListRanges.
 	Ranges []*Range `protobuf:"bytes,7,rep,name=ranges,proto3" json:"ranges,omitempty"`
@@ -632,6 +633,8 @@ type Response struct {
 	More bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	// For ListTokens.
 	Grants []*Grant `protobuf:"bytes,9,rep,name=grants,proto3" json:"grants,omitempty"`
+	// For ListSessions, in key order.
+	SessionKeys [][]byte `protobuf:"bytes,20,rep,name=session_keys,json=sessionKeys,proto3" json:"session_keys,omitempty"`
 	// For Read: the LSN of the last Compact, or 0.
 	Compacted     uint64 `protobuf:"varint,15,opt,name=compacted,proto3" json:"compacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -727,6 +730,13 @@ func (x *Response) GetMore() bool {
 func (x *Response) GetGrants() []*Grant {
 	if x != nil {
 		return x.Grants
+	}
+	return nil
+}
+
+func (x *Response) GetSessionKeys() [][]byte {
+	if x != nil {
+		return x.SessionKeys
 	}
 	return nil
 }
@@ -1324,10 +1334,13 @@ func (*Register) Descriptor() ([]byte, []int) {
 }
 
 type OpenSession struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Metadata      []byte                 `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	TtlMs         int64                  `protobuf:"varint,3,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Metadata []byte                 `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	TtlMs    int64                  `protobuf:"varint,3,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// If not 0, the id that the session is to have. If a session has it now, nothing
+	// is opened and the response has no session.
+	Id            uint64 `protobuf:"varint,4,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1379,6 +1392,13 @@ func (x *OpenSession) GetMetadata() []byte {
 func (x *OpenSession) GetTtlMs() int64 {
 	if x != nil {
 		return x.TtlMs
+	}
+	return 0
+}
+
+func (x *OpenSession) GetId() uint64 {
+	if x != nil {
+		return x.Id
 	}
 	return 0
 }
@@ -1992,8 +2012,12 @@ func (x *ListRanges) GetStale() bool {
 
 // Lists the caller's sessions in the order of their ids.
 type ListSessions struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	After         uint64                 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	After uint64                 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	// If not 0, only this session.
+	Only uint64 `protobuf:"varint,2,opt,name=only,proto3" json:"only,omitempty"`
+	// With only, also list the users' keys that are attached to it.
+	Keys          bool `protobuf:"varint,3,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2035,6 +2059,20 @@ func (x *ListSessions) GetAfter() uint64 {
 	return 0
 }
 
+func (x *ListSessions) GetOnly() uint64 {
+	if x != nil {
+		return x.Only
+	}
+	return 0
+}
+
+func (x *ListSessions) GetKeys() bool {
+	if x != nil {
+		return x.Keys
+	}
+	return false
+}
+
 var File_kv_kvpb_request_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_request_proto_rawDesc = "" +
@@ -2069,7 +2107,7 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\rlist_sessions\x18\x12 \x01(\v2\x1b.rangestore.v1.ListSessionsH\x00R\flistSessions\x12<\n" +
 	"\vlist_tokens\x18\x15 \x01(\v2\x19.rangestore.v1.ListTokensH\x00R\n" +
 	"listTokensB\x04\n" +
-	"\x02op\"\xec\x02\n" +
+	"\x02op\"\x8f\x03\n" +
 	"\bResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.rangestore.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03lsn\x18\x02 \x01(\x04R\x03lsn\x12\x1c\n" +
@@ -2079,7 +2117,8 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\bsessions\x18\x06 \x03(\v2\x16.rangestore.v1.SessionR\bsessions\x12,\n" +
 	"\x06ranges\x18\a \x03(\v2\x14.rangestore.v1.RangeR\x06ranges\x12\x12\n" +
 	"\x04more\x18\b \x01(\bR\x04more\x12,\n" +
-	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\x12\x1c\n" +
+	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\x12!\n" +
+	"\fsession_keys\x18\x14 \x03(\fR\vsessionKeys\x12\x1c\n" +
 	"\tcompacted\x18\x0f \x01(\x04R\tcompacted\"\xea\x01\n" +
 	"\x03Txn\x12,\n" +
 	"\x06fences\x18\x01 \x03(\v2\x14.rangestore.v1.FenceR\x06fences\x122\n" +
@@ -2157,11 +2196,12 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x03txn\x18\x04 \x01(\v2\x18.rangestore.v1.TxnResultR\x03txn\x12\x14\n" +
 	"\x05count\x18\x05 \x01(\x04R\x05count\"\n" +
 	"\n" +
-	"\bRegister\"T\n" +
+	"\bRegister\"d\n" +
 	"\vOpenSession\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmetadata\x18\x02 \x01(\fR\bmetadata\x12\x15\n" +
-	"\x06ttl_ms\x18\x03 \x01(\x03R\x05ttlMs\"T\n" +
+	"\x06ttl_ms\x18\x03 \x01(\x03R\x05ttlMs\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\x04R\x02id\"T\n" +
 	"\fRenewSession\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12*\n" +
 	"\x05fence\x18\x02 \x01(\v2\x14.rangestore.v1.FenceR\x05fence\"&\n" +
@@ -2195,9 +2235,11 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"ListRanges\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\x04R\x06holder\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"$\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"L\n" +
 	"\fListSessions\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05afterB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x12\n" +
+	"\x04only\x18\x02 \x01(\x04R\x04only\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\bR\x04keysB*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_request_proto_rawDescOnce sync.Once

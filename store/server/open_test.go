@@ -22,5 +22,5 @@ func TestHealthReadsLittleFromStrangers(t *testing.T) {
 		check(t, err)
 		go func() { ended <- stream.RecvMsg(new(grpc_health_v1.HealthCheckResponse)) }()
 	}
-	wantRefusal(t, <-ended, kv.ErrOverloaded, "health checks")
+	wantRefusal(t, <-ended, kv.ErrOverloaded, "calls without a token")
 }
