@@ -75,7 +75,12 @@ func (m *member) persist(ctx context.Context, attempt func() error) error {
 		switch {
 		case m.Store.Err() != nil:
 			return rpctypes.ErrGRPCStopped
-		case time.Since(since) > electionPatience || m.lacksLeader(ctx):
+		case m.lacksLeader(ctx):
+			return err
+		case time.Since(since) > electionPatience:
+			if m.local.HasLeader() { // the cause is another, such as a full disk
+				return backend.ToStatus(backend.EncodeError(err))
+			}
 			return err
 		}
 		select {
