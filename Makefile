@@ -33,6 +33,7 @@ build:
 # Not cached: the black-box tests build the program, which the cache cannot see.
 test:
 	go test -count=1 ./...
+	go test -C integration/bench -count=1 ./...
 
 # The race detector is the one thing that needs a C compiler. Packages take
 # turns, since leases lapse in a process that is starved of CPU. The model test,

@@ -78,6 +78,9 @@ func (s script) play(t *testing.T, c *caller) string {
 		if proto.Equal(got.err.Proto(), want.err.Proto()) && slices.EqualFunc(got.messages, want.messages, proto.Equal) {
 			continue
 		}
+		for len(got.messages) > 0 && len(want.messages) > 0 && proto.Equal(got.messages[0], want.messages[0]) {
+			got.messages, want.messages = got.messages[1:], want.messages[1:] // show from where they part
+		}
 		return fmt.Sprintf("step %d of %d differs\nrequest: %T %s\n   etcd: %s\n    got: %s",
 			i, len(s.steps), step.request, show(step.request), want, got)
 	}

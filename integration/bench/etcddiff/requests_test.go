@@ -158,33 +158,19 @@ func (g *generator) compare() *pb.Compare {
 	return c
 }
 
-// txn also reports whether the transaction holds a delete with an open end.
-func (g *generator) txn() (r *pb.TxnRequest, openDelete bool) {
-	r = g.nestedTxn(2, &openDelete)
-	return r, openDelete
-}
-
-// nestedTxn makes a transaction with up to depth levels within it. etcd lets a
-// put follow a delete with an open end, and crashes if that put keeps the value
-// or lease of a key that is now gone; openDelete keeps such puts out.
-func (g *generator) nestedTxn(depth int, openDelete *bool) *pb.TxnRequest {
+// txn makes a transaction with up to depth levels within it.
+func (g *generator) txn(depth int) *pb.TxnRequest {
 	branch := func() (ops []*pb.RequestOp) {
 		for range g.IntN(4) {
 			op := &pb.RequestOp{}
 			switch n := g.IntN(100); {
 			case n == 0: // an operation of no kind
 			case n < 35:
-				r := g.put()
-				if *openDelete {
-					r.IgnoreValue, r.IgnoreLease = false, false
-				}
-				op.Request = &pb.RequestOp_RequestPut{RequestPut: r}
+				op.Request = &pb.RequestOp_RequestPut{RequestPut: g.put()}
 			case n < 50:
-				r := g.deleteRange()
-				*openDelete = *openDelete || bytes.Equal(r.RangeEnd, openEnd)
-				op.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: r}
+				op.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: g.deleteRange()}
 			case n < 70 && depth > 0:
-				op.Request = &pb.RequestOp_RequestTxn{RequestTxn: g.nestedTxn(depth-1, openDelete)}
+				op.Request = &pb.RequestOp_RequestTxn{RequestTxn: g.txn(depth - 1)}
 			default:
 				op.Request = &pb.RequestOp_RequestRange{RequestRange: g.rangeRequest()}
 			}

@@ -40,9 +40,6 @@ type recorder struct {
 	steps []step
 	// starts holds the start revision of each open watch.
 	starts map[int64]int64
-	// fragile holds the revisions that may have deleted a key and put it again.
-	// Compacting at one makes etcd lose the key, and exit when it is next read.
-	fragile []int64
 }
 
 func record(t *testing.T, seed uint64) script {
@@ -61,6 +58,9 @@ func record(t *testing.T, seed uint64) script {
 
 // ask records one step, and reports whether etcd accepted the request.
 func (r *recorder) ask(request proto.Message) bool {
+	if r.differsByDesign(request) {
+		return false
+	}
 	got := r.etcd.ask(r.t.Context(), request)
 	if code := got.err.Code(); code == codes.Unknown || code == codes.DeadlineExceeded || code == codes.Unavailable {
 		r.t.Fatalf("etcd failed at step %d, %s: %v", len(r.steps), show(request), got.err)
@@ -85,9 +85,7 @@ func (r *recorder) move() {
 	case n < 52:
 		r.ask(r.deleteRange())
 	case n < 76:
-		if txn, openDelete := r.txn(); r.ask(txn) && openDelete {
-			r.fragile = append(r.fragile, r.head)
-		}
+		r.ask(r.txn(2))
 	case n < 77:
 		r.ask(r.longTxn())
 	case n < 79:
@@ -120,8 +118,7 @@ func (r *recorder) move() {
 // events or previous values to a compaction is a race.
 func (r *recorder) compact() {
 	r.catchUp()
-	c := &pb.CompactionRequest{Revision: r.revision(), Physical: r.oneIn(3)}
-	if !slices.Contains(r.fragile, c.Revision) && r.ask(c) {
+	if c := (&pb.CompactionRequest{Revision: r.revision(), Physical: r.oneIn(3)}); r.ask(c) {
 		r.floor = c.Revision
 	}
 }
