@@ -252,7 +252,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("Run returned %v, want %s", err, want)
 		}
 	}
-	key := append(reserved.Span(reserved.Pipeline, t.Name()).Start, "state"...)
+	key := []byte(string(reserved.Span(reserved.Pipeline, t.Name()).Start) + "state")
 	for stored, want := range map[string]error{`{"version":2,"epoch":"x"}`: kv.ErrVersion, `{"version":1`: kv.ErrDamaged} {
 		_, err := c.Put(reserved.Allow(t.Context()), key, []byte(stored))
 		check(t, err)

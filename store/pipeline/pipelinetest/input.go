@@ -186,7 +186,8 @@ func (r *reading) receive(item pipeline.Item) error {
 	for _, span := range item.Reset {
 		changes = slices.DeleteFunc(changes, func(c pipeline.Change) bool { return span.Contains(c.Key) })
 	}
-	r.now.changes, r.now.inRun = append(changes, item.Changes...), item.Partial
+	changes = append(changes, item.Changes...)
+	r.now.changes, r.now.inRun = changes, item.Partial
 	if item.Partial {
 		return nil
 	}
