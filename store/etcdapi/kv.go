@@ -3,6 +3,7 @@ package etcdapi
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -94,5 +95,14 @@ func (s kvServer) transact(ctx context.Context, txn *kvpb.Txn, stale bool) (*kvp
 }
 
 func (s kvServer) read(ctx context.Context, txn *kvpb.Txn, stale bool) (*kvpb.Response, error) {
-	return s.call(ctx, &kvpb.Request{Op: &kvpb.Request_Read{Read: &kvpb.Read{Txn: txn, Stale: stale}}})
+	resp, err := s.call(ctx, &kvpb.Request{Op: &kvpb.Request_Read{Read: &kvpb.Read{Txn: txn, Stale: stale}}})
+	if mayLag(stale, err) {
+		return s.read(ctx, txn, false)
+	}
+	return resp, err
 }
+
+// mayLag reports whether a read must be made again, linearizably, to tell a future
+// revision from one that this member has yet to apply. STM pins serializable reads
+// to a revision that another member told it, and gives up at any error.
+func mayLag(stale bool, err error) bool { return stale && errors.Is(err, kv.ErrFutureLSN) }

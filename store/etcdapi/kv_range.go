@@ -31,7 +31,7 @@ func (s kvServer) Range(ctx context.Context, req *pb.RangeRequest) (*pb.RangeRes
 	err := s.persist(ctx, func() error {
 		resp = new(pb.RangeResponse)
 		size := 0
-		return s.BackendOf(ctx).Scan(ctx, scanRequest(req), func(page *kvpb.ScanPage) error {
+		return s.scan(ctx, req, func(page *kvpb.ScanPage) error {
 			if size += proto.Size(page); size > maxRangeSize {
 				return fmt.Errorf("%w: set a limit, or use RangeStream", backend.Exceeded("result size", maxRangeSize))
 			}
@@ -60,7 +60,7 @@ func (s kvServer) RangeStream(req *pb.RangeRequest, stream pb.KV_RangeStreamServ
 	ctx := stream.Context()
 	var chunk *pb.RangeResponse
 	err := s.persist(ctx, func() error {
-		err := s.BackendOf(ctx).Scan(ctx, scanRequest(req), func(page *kvpb.ScanPage) error {
+		err := s.scan(ctx, req, func(page *kvpb.ScanPage) error {
 			kvs := chunk.GetKvs()
 			if len(page.Items) > 0 {
 				if len(kvs) > 0 {
@@ -85,9 +85,19 @@ func (s kvServer) RangeStream(req *pb.RangeRequest, stream pb.KV_RangeStreamServ
 	return stream.Send(&pb.RangeStreamResponse{RangeResponse: chunk})
 }
 
-func scanRequest(req *pb.RangeRequest) *kvpb.ScanRequest {
+// scan may start again, since a future revision is refused before the first page.
+func (s kvServer) scan(ctx context.Context, req *pb.RangeRequest, take func(*kvpb.ScanPage) error) error {
+	b := s.BackendOf(ctx)
+	err := b.Scan(ctx, scanRequest(req, req.Serializable), take)
+	if mayLag(req.Serializable, err) {
+		return b.Scan(ctx, scanRequest(req, false), take)
+	}
+	return err
+}
+
+func scanRequest(req *pb.RangeRequest, stale bool) *kvpb.ScanRequest {
 	op := scanOp(req)
-	return &kvpb.ScanRequest{Span: op.Span, Selection: op.Selection, Limit: op.Limit, KeysOnly: op.KeysOnly, Stale: req.Serializable}
+	return &kvpb.ScanRequest{Span: op.Span, Selection: op.Selection, Limit: op.Limit, KeysOnly: op.KeysOnly, Stale: stale}
 }
 
 // conclude completes resp as if page were the last.
