@@ -46,6 +46,12 @@ func (all loads) prefixes() (prefixes []string) {
 	return prefixes
 }
 
+// untouched leaves out a workload that does not run, whose prefix would protect
+// the only range of a store that nobody has split.
+func (all loads) untouched() []string {
+	return slices.DeleteFunc(all.prefixes(), func(prefix string) bool { return !slices.Contains(measuredByRange, prefix) })
+}
+
 func (all loads) setup(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, stepLimit)
 	defer cancel()

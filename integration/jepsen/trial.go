@@ -155,7 +155,7 @@ func (t *trial) stress(ctx context.Context, loads loads, faults []nemesis.Fault)
 	loaded := make(chan error, 1)
 	go func() { loaded <- loads.run(loading) }()
 	n := nemesis.Nemesis{
-		Cluster: cluster, Faults: faults, Seed: t.seed, Prefixes: loads.prefixes(), Untouched: measuredByRange,
+		Cluster: cluster, Faults: faults, Seed: t.seed, Prefixes: loads.prefixes(), Untouched: loads.untouched(),
 		Recorder: t.recorder, Log: t.log,
 	}
 	var progress verdict.Tally

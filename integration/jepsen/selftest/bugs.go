@@ -45,6 +45,13 @@ var bugs = []bug{
 		workload: "followers", faults: "kill-one", guarantee: verdict.Followed,
 	},
 	{
+		name:     "watch-starts-late",
+		file:     "store/etcdapi/watch_events.go",
+		correct:  "c.lsn >= w.start",
+		broken:   "c.lsn > w.start",
+		workload: "etcd", faults: "kill-one", guarantee: verdict.Followed,
+	},
+	{
 		// SIGKILL would not show it, since the kernel keeps what was written.
 		name:     "ack-before-sync",
 		file:     "store/internal/consensus/bolt.go",

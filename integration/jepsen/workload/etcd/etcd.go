@@ -23,6 +23,9 @@ const (
 	watchers = 3
 	// pause lies between two watches of a watcher, and between looks at its progress.
 	pause = 50 * time.Millisecond
+	// The first watcher stays only briefly, and is then away for longer than
+	// history is kept under the trim fault.
+	stay, away = 2 * time.Second, 4 * time.Second
 )
 
 // watch is one call of Watch, which clientv3 carries across broken connections.
@@ -86,8 +89,12 @@ func (w *watched) Setup(ctx context.Context) error {
 	watching, w.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for i := range watchers {
 		w.next[i].Store(start)
+		rest := pause
+		if i == 0 {
+			rest = away
+		}
 		w.watching.Go(func() {
-			for workload.Sleep(watching, pause) {
+			for workload.Sleep(watching, rest) {
 				// The error is in the history, and the next watch goes on from here.
 				_, _ = w.watches.Do(-1-i, "watch", watch{From: w.next[i].Load()}, func(seen *watch) error { return w.watch(watching, i, seen) })
 			}
@@ -108,6 +115,9 @@ func (w *watched) mark(ctx context.Context) (int64, error) {
 func (w *watched) watch(ctx context.Context, watcher int, seen *watch) error {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
+	if watcher == 0 {
+		defer time.AfterFunc(stay, cancel).Stop()
+	}
 	next := &w.next[watcher]
 	for resp := range w.clients[watcher].Watch(ctx, w.env.Prefix(), clientv3.WithPrefix(), clientv3.WithRev(seen.From), clientv3.WithPrevKV()) {
 		for _, e := range resp.Events {

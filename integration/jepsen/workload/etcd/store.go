@@ -76,7 +76,8 @@ func (s store) Swap(ctx context.Context, key, expect, value string) (string, err
 	if expect == "" {
 		holds = clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
 	}
-	resp, err := s.Txn(ctx).If(holds).Then(clientv3.OpPut(key, value)).Else(clientv3.OpGet(key)).Commit()
+	// Requiring a leader draws refusals, which must be true.
+	resp, err := s.Txn(clientv3.WithRequireLeader(ctx)).If(holds).Then(clientv3.OpPut(key, value)).Else(clientv3.OpGet(key)).Commit()
 	if err != nil {
 		return "", s.unanswered(key, value, err)
 	}
