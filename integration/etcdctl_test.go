@@ -7,8 +7,10 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/rangestore/rangestore/integration/internal/procs"
 )
@@ -201,4 +203,26 @@ func etcdctlCompaction(u etcdUser) {
 	u.refuses(fmt.Sprint("get compacted --rev ", old), "required revision has been compacted")
 	u.refuses(fmt.Sprint("watch compacted --rev ", old), "required revision has been compacted")
 	u.refuses(fmt.Sprint("compaction ", floor+1000), "required revision is a future revision")
+}
+
+// TestEtcdctlLogsIn follows the manual, on a node that has a secret.
+func TestEtcdctlLogsIn(t *testing.T) {
+	dir := t.TempDir()
+	secret, tokenFile := filepath.Join(dir, "secret"), filepath.Join(dir, "orders.token")
+	if out, err := procs.Command(t.Context(), binary, "secret", secret).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	u := etcdUser{fixture: start(t, 1, "--secret-file", secret)}
+	u.run("token", "create", "orders", "--right", "write", "--prefix", "orders/", "--secret-file", secret, "--out", tokenFile)
+	token, err := os.ReadFile(tokenFile)
+	u.check(err)
+	login := "--user orders:" + string(token) + " "
+	u.prints(login+"put orders/42 paid", "OK")
+	u.refuses(login+"put other key", "permission denied")
+	u.refuses("get orders/42", "user name is empty")
+	u.refuses("--user orders:wrong get orders/42", "authentication failed")
+
+	u.run("lease", "acquire", "orders/", "--ttl", "10m", "--token-file", tokenFile)
+	u.refuses(login+"put orders/42 unfenced", "FailedPrecondition")
+	u.prints(login+"get orders/42", "orders/42 paid")
 }
