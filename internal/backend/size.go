@@ -5,7 +5,8 @@ import (
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
-// LargestResult bounds the stored bytes that the response to req can carry.
+// LargestResult bounds the stored bytes that the response to req can carry, or
+// that its puts can copy. The size of the request bounds neither.
 func LargestResult(req *kvpb.Request) int {
 	switch op := req.GetOp().(type) {
 	case *kvpb.Request_Txn:
@@ -32,7 +33,7 @@ func largestResult(txn *kvpb.Txn) int {
 				size += largestResult(op.GetTxn())
 			case kind == kvpb.Op_KIND_SCAN, kind == kvpb.Op_KIND_DELETE_SPAN && op.GetPrevious():
 				size += kv.MaxResultSize
-			case kind == kvpb.Op_KIND_GET, op.GetPrevious():
+			case kind == kvpb.Op_KIND_GET, op.GetPrevious(), op.GetKeepValue():
 				size += kv.MaxValueSize
 			}
 			if size >= kv.MaxResultSize {

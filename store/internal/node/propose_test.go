@@ -43,3 +43,16 @@ func TestAnEntryBoundsWhatItsCommandsCanReturn(t *testing.T) {
 		t.Fatalf("an entry took %d scans, want %d", got, want)
 	}
 }
+
+func TestAnEntryBoundsWhatItsCommandsCanCopy(t *testing.T) {
+	q := commandQueue{filled: wake.New()}
+	keep := &kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{{Kind: kvpb.Op_KIND_PUT, Key: []byte("k"), KeepValue: true}}}}}
+	for range 1000 {
+		if err := q.add(call{req: keep}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, want := len(q.take()), maxEntryResults/kv.MaxValueSize; got != want {
+		t.Fatalf("an entry took %d puts that keep their value, want %d", got, want)
+	}
+}
