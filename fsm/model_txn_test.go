@@ -36,7 +36,9 @@ func (m *model) transact(txn *kvpb.Txn, resp *kvpb.Response) (refusal code) {
 		t.owned = append(t.owned, r)
 	}
 	if resp.Txn, refusal = t.run(txn); refusal == accepted {
+		before := m.lsn
 		t.commit()
+		resp.Txn.Undone = len(t.ordinals) > 0 && m.lsn == before
 	}
 	return refusal
 }

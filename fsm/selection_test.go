@@ -178,3 +178,49 @@ func TestCompactionBindsOnlySelectionsAndLasts(t *testing.T) {
 	m.apply(&statepb.Entry{Trims: m.planTrims(m.now.Add(time.Hour), 1)})
 	wantError(t, backend.DecodeError(m.do(atFloor).Error), kv.ErrTrimmed, "history")
 }
+
+// A command may read the past, so what a member has swept or was sent must not show.
+func TestPastReadsInCommandsAgreeOnEveryMember(t *testing.T) {
+	swept, unswept, installed := newMember(t), newMember(t), newMember(t)
+	both := func(entry *statepb.Entry) {
+		swept.apply(entry)
+		unswept.apply(entry)
+	}
+	run := func(req *kvpb.Request) { both(&statepb.Entry{Requests: []*kvpb.Request{req}}) }
+	for i := range 24 {
+		key := string(rune('a' + i%5))
+		run(txnReq(putOp(key, []byte{byte(i)})))
+		switch i {
+		case 5:
+			run(splitReq("b", "d"))
+		case 9, 19:
+			run(txnReq(&kvpb.Op{Kind: kvpb.Op_KIND_DELETE, Key: []byte("c")}))
+		case 14:
+			run(mergeReq("d"))
+		}
+	}
+	both(&statepb.Entry{Trims: swept.planTrims(time.Time{}, 1000)})
+	swept.sweep()
+	check(t, installed.install(swept.transferTo(installed.cursor())))
+
+	answered, refused := 0, 0
+	for at := uint64(1); at < 30; at++ {
+		for _, span := range []*kvpb.Span{spanPB("", ""), spanPB("a", "b"), spanPB("c", "e"), spanPB("c", "c")} {
+			req := txnReq(putOp("z", nil), &kvpb.Op{Kind: kvpb.Op_KIND_SCAN, Span: span, Selection: &kvpb.Selection{At: at}})
+			want := unswept.do(req)
+			for _, m := range []*member{swept, installed} {
+				if got := m.do(req); !proto.Equal(got, want) {
+					t.Fatalf("%v at %d: one member answers %v, and another %v", span, at, got, want)
+				}
+			}
+			if want.Error != nil {
+				refused++
+			} else if len(want.Txn.Ops[1].Items) > 0 {
+				answered++
+			}
+		}
+	}
+	if answered == 0 || refused == 0 {
+		t.Fatalf("%d reads found keys and %d were refused, want some of each", answered, refused)
+	}
+}

@@ -39,7 +39,9 @@ func (b *batch) openSession(cmd *kvpb.OpenSession, owner uint64, resp *kvpb.Resp
 		// keeps that session's expiry, if it is on its way, from ending this one.
 		id, renewals = cmd.Id, b.meta.LastSession<<32
 	}
-	b.sessions[id] = &statepb.Session{Owner: owner, Renewals: renewals, Info: &kvpb.Session{Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs}}
+	b.sessions[id] = &statepb.Session{Owner: owner, Renewals: renewals, Info: &kvpb.Session{
+		Id: id, Name: cmd.Name, Metadata: cmd.Metadata, TtlMs: cmd.TtlMs, Chosen: cmd.Id != 0,
+	}}
 	b.renew(id, resp)
 	return nil
 }

@@ -25,6 +25,7 @@ func (b *batch) transact(txn *kvpb.Txn, resp *kvpb.Response) error {
 	if err := cmp.Or(t.pending.roomFor(0), b.checkSessionLimits(changes)); err != nil {
 		return err
 	}
+	resp.Txn.Undone = t.pending.writes > 0 && len(changes) == 0
 	b.apply(b.recordsOf(changes))
 	return nil
 }

@@ -15,9 +15,16 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store"
+	"github.com/rangestore/rangestore/store/etcdapi"
+	"github.com/rangestore/rangestore/store/server"
 	"github.com/rangestore/rangestore/store/storetest"
 )
 
@@ -76,7 +83,7 @@ func newSmallDisks(t *testing.T) *smallDisks {
 	for i := range d.mounts {
 		d.mounts[i] = smallDisk(t)
 	}
-	d.Cluster = storetest.New(t, storetest.Options{Nodes: 3, Configure: func(i int, o *store.Options) {
+	d.Cluster = storetest.New(t, storetest.Options{Nodes: 3, APIs: []server.API{etcdapi.New()}, Configure: func(i int, o *store.Options) {
 		d.log.configure(i, o)
 		o.Dir, o.OnProblem = filepath.Join(d.mounts[i], "node"), func(problem error) {
 			d.problems[i].Store(&problem)
@@ -188,6 +195,33 @@ func TestNearlyFullDisksStillRenewAndDelete(t *testing.T) {
 	wantValue(t, c, "doomed", "v")
 	_, err := c.Delete(ctx, []byte("doomed"))
 	must(t, err)
+}
+
+func TestFullDisksAreRefusedInEtcdsWords(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits as long as for an election")
+	}
+	if !withOwnMounts(t) {
+		return
+	}
+	d := newSmallDisks(t)
+	for i := range 3 {
+		d.fill(i, 4<<20)
+	}
+	for i := range 3 {
+		d.hears(i, syscall.ENOSPC)
+	}
+	follower, _ := othersThan(d.Leader())
+	conn, err := grpc.NewClient(d.Endpoints()[follower], grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	defer func() { must(t, conn.Close()) }()
+	eventually(t, func() error {
+		_, err := pb.NewKVClient(conn).Put(within(t, patience), &pb.PutRequest{Key: []byte("new")})
+		if !errors.Is(err, rpctypes.ErrGRPCNoSpace) {
+			return fmt.Errorf("a put got %w", err)
+		}
+		return nil
+	})
 }
 
 func TestADiskThatFillsDuringACatchUpNeedsNoRepair(t *testing.T) {

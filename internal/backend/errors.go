@@ -16,6 +16,9 @@ import (
 // attempt did nothing, but an earlier one may have.
 var ErrForgotten = fmt.Errorf("%w: the store no longer remembers this request", kv.ErrOutcomeUnknown)
 
+// ErrNoSpace is the [kv.ErrUnavailable] of new data that the disks cannot take.
+var ErrNoSpace = fmt.Errorf("%w: no room", kv.ErrUnavailable)
+
 type errorKind struct {
 	err    error
 	code   kvpb.Error_Code
@@ -28,6 +31,7 @@ var errorKinds = [...]errorKind{
 	{ErrForgotten, kvpb.Error_CODE_FORGOTTEN, codes.Unknown},
 	{kv.ErrOutcomeUnknown, kvpb.Error_CODE_OUTCOME_UNKNOWN, codes.Unknown},
 	{kv.ErrOverloaded, kvpb.Error_CODE_OVERLOADED, codes.ResourceExhausted},
+	{ErrNoSpace, kvpb.Error_CODE_NO_SPACE, codes.Unavailable},
 	{kv.ErrUnavailable, kvpb.Error_CODE_UNAVAILABLE, codes.Unavailable},
 	{kv.ErrFenced, kvpb.Error_CODE_FENCED, codes.Aborted},
 	{kv.ErrLeased, kvpb.Error_CODE_LEASED, codes.FailedPrecondition},

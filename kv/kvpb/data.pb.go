@@ -43,6 +43,8 @@ const (
 	Error_CODE_DAMAGED       Error_Code = 15
 	Error_CODE_CLOSED        Error_Code = 16
 	Error_CODE_DENIED        Error_Code = 17
+	// UNAVAILABLE for new data, since disks are full or failing.
+	Error_CODE_NO_SPACE Error_Code = 18
 )
 
 // Enum value maps for Error_Code.
@@ -66,6 +68,7 @@ var (
 		15: "CODE_DAMAGED",
 		16: "CODE_CLOSED",
 		17: "CODE_DENIED",
+		18: "CODE_NO_SPACE",
 	}
 	Error_Code_value = map[string]int32{
 		"CODE_UNSPECIFIED":     0,
@@ -86,6 +89,7 @@ var (
 		"CODE_DAMAGED":         15,
 		"CODE_CLOSED":          16,
 		"CODE_DENIED":          17,
+		"CODE_NO_SPACE":        18,
 	}
 )
 
@@ -510,7 +514,9 @@ type Session struct {
 	Leases   int64                  `protobuf:"varint,6,opt,name=leases,proto3" json:"leases,omitempty"`
 	// The LSN at which the session last lost or gave up a lease. A holder that
 	// sees it rise lists its ranges to learn which.
-	LeaseLostLsn  uint64 `protobuf:"varint,7,opt,name=lease_lost_lsn,json=leaseLostLsn,proto3" json:"lease_lost_lsn,omitempty"`
+	LeaseLostLsn uint64 `protobuf:"varint,7,opt,name=lease_lost_lsn,json=leaseLostLsn,proto3" json:"lease_lost_lsn,omitempty"`
+	// Its opener chose the id, which an earlier session may have had.
+	Chosen        bool `protobuf:"varint,8,opt,name=chosen,proto3" json:"chosen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +598,13 @@ func (x *Session) GetLeaseLostLsn() uint64 {
 		return x.LeaseLostLsn
 	}
 	return 0
+}
+
+func (x *Session) GetChosen() bool {
+	if x != nil {
+		return x.Chosen
+	}
+	return false
 }
 
 // Why a call failed. After OUTCOME_UNKNOWN and FORGOTTEN a write may have
@@ -696,7 +709,7 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x05bytes\x18\b \x01(\x03R\x05bytes\x12\x1c\n" +
 	"\testimated\x18\t \x01(\bR\testimated\x12#\n" +
 	"\rhistory_bytes\x18\n" +
-	" \x01(\x03R\fhistoryBytes\"\xb2\x01\n" +
+	" \x01(\x03R\fhistoryBytes\"\xca\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -704,11 +717,12 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x06ttl_ms\x18\x04 \x01(\x03R\x05ttlMs\x12\x12\n" +
 	"\x04keys\x18\x05 \x01(\x03R\x04keys\x12\x16\n" +
 	"\x06leases\x18\x06 \x01(\x03R\x06leases\x12$\n" +
-	"\x0elease_lost_lsn\x18\a \x01(\x04R\fleaseLostLsn\"\xd5\x03\n" +
+	"\x0elease_lost_lsn\x18\a \x01(\x04R\fleaseLostLsn\x12\x16\n" +
+	"\x06chosen\x18\b \x01(\bR\x06chosen\"\xe8\x03\n" +
 	"\x05Error\x12-\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x19.rangestore.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\adecided\x18\x03 \x01(\bR\adecided\"\xe8\x02\n" +
+	"\adecided\x18\x03 \x01(\bR\adecided\"\xfb\x02\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CODE_OUTCOME_UNKNOWN\x10\x01\x12\x12\n" +
@@ -729,7 +743,8 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\fCODE_VERSION\x10\x0e\x12\x10\n" +
 	"\fCODE_DAMAGED\x10\x0f\x12\x0f\n" +
 	"\vCODE_CLOSED\x10\x10\x12\x0f\n" +
-	"\vCODE_DENIED\x10\x11B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\vCODE_DENIED\x10\x11\x12\x11\n" +
+	"\rCODE_NO_SPACE\x10\x12B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_data_proto_rawDescOnce sync.Once

@@ -1168,9 +1168,11 @@ func (x *Selection) GetCountOnly() bool {
 }
 
 type TxnResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Succeeded     bool                   `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
-	Ops           []*OpResult            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Succeeded bool                   `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Ops       []*OpResult            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
+	// Only on the outermost result: it deleted all that it put, and took no LSN.
+	Undone        bool `protobuf:"varint,3,opt,name=undone,proto3" json:"undone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1217,6 +1219,13 @@ func (x *TxnResult) GetOps() []*OpResult {
 		return x.Ops
 	}
 	return nil
+}
+
+func (x *TxnResult) GetUndone() bool {
+	if x != nil {
+		return x.Undone
+	}
+	return false
 }
 
 type OpResult struct {
@@ -2185,10 +2194,11 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"candidates\x18\b \x01(\x04R\n" +
 	"candidates\x12\x1d\n" +
 	"\n" +
-	"count_only\x18\t \x01(\bR\tcountOnly\"T\n" +
+	"count_only\x18\t \x01(\bR\tcountOnly\"l\n" +
 	"\tTxnResult\x12\x1c\n" +
 	"\tsucceeded\x18\x01 \x01(\bR\tsucceeded\x12)\n" +
-	"\x03ops\x18\x02 \x03(\v2\x17.rangestore.v1.OpResultR\x03ops\"\xa5\x01\n" +
+	"\x03ops\x18\x02 \x03(\v2\x17.rangestore.v1.OpResultR\x03ops\x12\x16\n" +
+	"\x06undone\x18\x03 \x01(\bR\x06undone\"\xa5\x01\n" +
 	"\bOpResult\x12)\n" +
 	"\x05items\x18\x01 \x03(\v2\x13.rangestore.v1.ItemR\x05items\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x18\n" +

@@ -95,7 +95,12 @@ func (s *Session) open(ctx context.Context, open *kvpb.OpenSession) (time.Time, 
 
 func (s *Session) renew(ctx context.Context) (renewal, error) {
 	// A renewal has two thirds of the TTL, which leaves time for four members.
-	return s.client.renew(ctx, &kvpb.RenewSession{Session: uint64(s.id)}, min(s.ttl/6, maxPatience))
+	answer, err := s.client.renew(ctx, &kvpb.RenewSession{Session: uint64(s.id)}, min(s.ttl/6, maxPatience))
+	if err == nil && only(answer.resp.GetSessions()).GetChosen() {
+		s.letGo.Store(true) // the id is no longer ours to end
+		err = fmt.Errorf("%w: its id %d now belongs to another", kv.ErrSessionEnded, s.id)
+	}
+	return answer, err
 }
 
 // keepAlive renews the session, and ends it a TTL after the last confirmed

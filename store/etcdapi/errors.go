@@ -18,6 +18,7 @@ var etcdErrors = [...]struct{ ours, theirs error }{
 	{context.Canceled, rpctypes.ErrGRPCCanceled},
 	{context.DeadlineExceeded, rpctypes.ErrGRPCDeadlineExceeded},
 	{kv.ErrOverloaded, rpctypes.ErrGRPCRequestTooManyRequests},
+	{backend.ErrNoSpace, rpctypes.ErrGRPCNoSpace},
 	{kv.ErrUnavailable, rpctypes.ErrGRPCNoLeader},
 	{kv.ErrClosed, rpctypes.ErrGRPCStopped},
 	{kv.ErrSessionEnded, rpctypes.ErrGRPCLeaseNotFound},

@@ -47,8 +47,20 @@ func checkTxn(req *pb.TxnRequest) error {
 	if err := checkParts(req, maxTxnOps); err != nil {
 		return err
 	}
+	// etcd bounds only each list, and the search for duplicates is quadratic.
+	if countOps(req) > kv.MaxOps {
+		return rpctypes.ErrGRPCTooManyOps
+	}
 	_, err := writesOfEither(req)
 	return err
+}
+
+func countOps(req *pb.TxnRequest) int {
+	n := len(req.GetCompare())
+	for _, op := range slices.Concat(req.GetSuccess(), req.GetFailure()) {
+		n += 1 + countOps(op.GetRequestTxn())
+	}
+	return n
 }
 
 func checkParts(req *pb.TxnRequest, room int) (err error) {

@@ -47,7 +47,7 @@ func txnResponse(header *pb.ResponseHeader, req *pb.TxnRequest, result *kvpb.Txn
 	resp := r.txn(req, result)
 	resp.Header = header
 	for i, h := range r.headers {
-		if h.Revision = header.Revision; r.changed && i < r.unchanged {
+		if h.Revision = header.Revision; r.changed && !result.Undone && i < r.unchanged {
 			h.Revision--
 		}
 	}

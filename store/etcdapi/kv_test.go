@@ -191,3 +191,15 @@ func TestRangeGoesPastATransactionsLimits(t *testing.T) {
 		t.Fatalf("%d chunks with %d keys of %d, want %d of %d", chunks, len(merged.Kvs), merged.Count, len(want.Kvs), want.Count)
 	}
 }
+
+func TestNoOperationReportsARevisionThatItDidNotSee(t *testing.T) {
+	t.Parallel()
+	c, ctx := connect(t, start(t, storetest.Options{}).Endpoints()...), testContext(t)
+	before, err := c.Put(ctx, "a", "v")
+	check(t, err)
+	resp, err := c.Txn(ctx).Then(clientv3.OpGet("a"), clientv3.OpPut("b", "v"), clientv3.OpDelete("b", clientv3.WithFromKey())).Commit()
+	check(t, err)
+	if got, want := resp.Responses[0].GetResponseRange().Header.Revision, before.Header.Revision; got != want || resp.Header.Revision != want {
+		t.Fatalf("the read is at %d and the transaction at %d, want both at %d", got, resp.Header.Revision, want)
+	}
+}

@@ -78,7 +78,7 @@ func (m *member) persist(ctx context.Context, attempt func() error) error {
 		case m.lacksLeader(ctx):
 			return err
 		case time.Since(since) > electionPatience:
-			if m.local.HasLeader() { // the cause is another, such as a full disk
+			if m.local.HasLeader() && !errors.Is(err, backend.ErrNoSpace) { // etcd has no word for the cause
 				return backend.ToStatus(backend.EncodeError(err))
 			}
 			return err

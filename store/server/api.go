@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -45,6 +46,17 @@ type apiRegistrar struct {
 func (r apiRegistrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 	r.server.apis[desc.ServiceName] = r.api
 	rpc.AsStreams(r.server.grpc).RegisterService(desc, service)
+}
+
+// wordOverload has an API word the refusal of a method that runs too often at once.
+func (s *Server) wordOverload(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	err := handle(service, stream)
+	if api := s.apis[serviceOf(info.FullMethod)]; api != nil && err != nil {
+		if cause := backend.DecodeError(backend.FromStatus(err)); errors.Is(cause, kv.ErrOverloaded) {
+			return api.Refusal(cause)
+		}
+	}
+	return err
 }
 
 func serviceOf(method string) string {

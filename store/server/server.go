@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -62,7 +63,8 @@ func New(s *store.Store, opts Options) *Server {
 		opts: opts, checker: s.Checker(), openReads: semaphore.NewWeighted(maxOpenReads),
 		health: &health{store: s, serving: serving}, stop: stop, apis: map[string]API{},
 	}
-	srv.grpc = grpc.NewServer(append(rpc.ServerOptions(), srv.securityOptions()...)...)
+	wording := []grpc.ServerOption{grpc.ChainStreamInterceptor(srv.wordOverload)} // first, to be outermost
+	srv.grpc = grpc.NewServer(slices.Concat(wording, rpc.ServerOptions(), srv.securityOptions())...)
 	rpc.RegisterByCaller(srv.grpc, srv.backendOf, s.StoreID)
 	grpc_health_v1.RegisterHealthServer(rpc.AsStreams(srv.grpc), srv.health)
 	for _, api := range opts.APIs {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/kv"
 )
@@ -183,14 +184,18 @@ func (g *Group) othersHaveRoom() bool {
 // rest to be a quorum, are short of room.
 func (g *Group) RoomForData() error {
 	if problem := g.Problem(); problem != nil {
-		return fmt.Errorf("%w: the leader takes no new data: %w", kv.ErrUnavailable, problem)
+		kind := kv.ErrUnavailable
+		if pebbledb.IsDiskFull(problem) {
+			kind = backend.ErrNoSpace
+		}
+		return fmt.Errorf("%w: the leader takes no new data: %w", kind, problem)
 	}
 	if !g.peers.anyShort.Load() {
 		return nil
 	}
 	voters := g.latestVoters()
 	if _, short := g.peers.byRoom(voters); len(voters)-short <= len(voters)/2 {
-		return fmt.Errorf("%w: the disks of %d of the %d voters are full or failing", kv.ErrUnavailable, short, len(voters))
+		return fmt.Errorf("%w: the disks of %d of the %d voters are full or failing", backend.ErrNoSpace, short, len(voters))
 	}
 	return nil
 }
