@@ -15,8 +15,8 @@ import (
 // the end. Like a read, a write that fails leaves its error in reader.
 type batch struct {
 	*state
-	writes *pebble.Batch
-	reader *reader // sees writes
+	reader *reader // sees the batch's writes
+	stored *reader // does not
 	term   uint64
 
 	// size counts what commands wrote. It decides where an entry is cut, so it
@@ -31,9 +31,10 @@ type batch struct {
 }
 
 func newBatch(s *state, db *pebble.DB) *batch {
-	writes := db.NewIndexedBatch()
+	s.writes.reset(db)
+	s.heads.age()
 	return &batch{
-		state: s, writes: writes, reader: &reader{source: writes},
+		state: s, reader: &reader{source: s.writes.indexed, writes: &s.writes}, stored: &reader{source: db},
 		editedRanges: map[uint64]struct{}{}, editedSessions: map[uint64]struct{}{},
 	}
 }
@@ -50,12 +51,18 @@ func (b *batch) genesis() error {
 }
 
 func (b *batch) set(key, value []byte) {
-	b.reader.fail(b.writes.Set(key, value, nil))
+	b.writes.add(key, value, false)
 	b.reader.stale = true
 }
 
 func (b *batch) delete(key []byte) {
-	b.reader.fail(b.writes.Delete(key, nil))
+	b.writes.add(key, nil, true)
+	b.reader.stale = true
+}
+
+func (b *batch) deleteSpan(span kv.Span) {
+	b.reader.fail(b.writes.index())
+	b.reader.fail(b.writes.indexed.DeleteRange(span.Start, span.End, nil))
 	b.reader.stale = true
 }
 
@@ -117,9 +124,10 @@ func (b *batch) commit() error {
 	b.memory.write(b)
 	b.store(stateKey(spaceMeta), b.meta)
 
+	b.reader.fail(b.stored.close())
 	err := b.reader.close()
 	if err == nil {
-		err = b.writes.Commit(pebble.NoSync)
+		err = b.writes.commit()
 	}
-	return errors.Join(err, b.writes.Close())
+	return errors.Join(err, b.writes.close())
 }

@@ -1,7 +1,7 @@
 package fsm
 
 const (
-	// headCacheSize bounds each of the cache's two generations.
+	// headCacheSize bounds each of the cache's two generations, but for one batch.
 	headCacheSize = 16 << 20
 	// headOverhead is about what an entry costs beyond its key.
 	headOverhead = 96
@@ -12,6 +12,13 @@ const (
 type headCache struct {
 	young, old map[string]*head
 	size       int // of young
+}
+
+// age is called between batches, so that no batch loses a key that it has set.
+func (c *headCache) age() {
+	if c.young == nil || c.size > headCacheSize {
+		c.young, c.old, c.size = map[string]*head{}, c.young, 0
+	}
 }
 
 func (c *headCache) get(key []byte) (head, bool) {
@@ -28,9 +35,6 @@ func (c *headCache) set(key []byte, h head) {
 	if cached, ok := c.young[string(key)]; ok {
 		*cached = h
 		return
-	}
-	if c.young == nil || c.size > headCacheSize {
-		c.young, c.old, c.size = map[string]*head{}, c.young, 0
 	}
 	c.young[string(key)] = new(h)
 	c.size += len(key) + headOverhead

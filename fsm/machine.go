@@ -35,7 +35,8 @@ type Machine struct {
 	pins pins
 }
 
-// state is what applying an entry needs in memory. All of it is also on disk.
+// state is what applying an entry needs in memory. Between batches, all of it is
+// also on disk.
 type state struct {
 	meta     *statepb.Meta
 	ranges   table
@@ -43,6 +44,7 @@ type state struct {
 	memory   *memory
 	tokens   *access.Table
 	heads    headCache
+	writes   writeSet // of the batch under way
 }
 
 func newState() *state {

@@ -31,7 +31,8 @@ const stepsBeforeSeek = 8
 type reader struct {
 	source pebble.Reader
 	iter   *pebble.Iterator // opened at first use
-	stale  bool             // source is a batch that has grown since
+	writes *writeSet        // if source is its batch
+	stale  bool             // writes has grown since
 	// window, unless empty, has the only LSNs whose versions iter is sure to show.
 	window sstable.BlockInterval
 	key    []byte
@@ -42,6 +43,9 @@ type reader struct {
 func (r *reader) open() bool { return r.openWithin(sstable.BlockInterval{}) }
 
 func (r *reader) openWithin(window sstable.BlockInterval) bool {
+	if r.stale {
+		r.fail(r.writes.index())
+	}
 	if r.err == nil && (r.iter == nil || r.stale || r.window != window) {
 		options := &pebble.IterOptions{UseL6Filters: true, PointKeyFilters: filtersFor(window)}
 		if r.iter == nil {

@@ -95,6 +95,6 @@ func (b *batch) rebase(origin Origin) {
 
 	b.memory = newMemory()
 	for _, space := range []byte{spaceAnswers, spaceClients} {
-		b.reader.fail(b.writes.DeleteRange(spaceSpan(space).Start, spaceSpan(space).End, nil))
+		b.deleteSpan(spaceSpan(space))
 	}
 }

@@ -165,7 +165,10 @@ func (b *batch) head(key []byte) head {
 	if h, cached := b.heads.get(key); cached {
 		return h
 	}
-	return b.reader.get(key, latest).head
+	// The cache has every key that this batch has written.
+	h := b.stored.get(key, latest).head
+	b.reader.fail(b.stored.err)
+	return h
 }
 
 // each calls f for the keys of span in order, for as long as it returns true.
