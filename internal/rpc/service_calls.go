@@ -19,9 +19,9 @@ import (
 
 const (
 	// streamBudget bounds the memory of one Calls stream. From its arrival until
-	// its response is sent, a request is charged the most that both can take.
-	// When the budget is spent the stream is not read, which stops the sender.
-	// It has room for about 8,000 small writes, or 127 reads of one key.
+	// its response is sent, a request is charged for both. When the budget is spent
+	// the stream is not read, which stops the sender. It has room for about 8,000
+	// small writes, and nearly as many small reads.
 	streamBudget = 256 << 20
 	// callCharge covers a call's bookkeeping, and a response that holds an
 	// error, a range or a session.
@@ -31,6 +31,17 @@ const (
 	// stop reading cannot add up, and those that read are not affected.
 	serverBacklog = 64 << 20
 	streamBacklog = 1 << 20
+	// smallResult is the size up to which a query's result is never dropped, since
+	// the refusal would save little.
+	smallResult = 512
+
+	// A command is charged for the largest result that it can have. That would let
+	// only 127 reads share a quorum round, so a query is charged for at most
+	// resultMargin times the stream's recent results. A result that is larger still
+	// is bounded by the backlog, and a query that loses its result can run again.
+	resultMargin = 16
+	// resultMemory is over how many queries a large result is mostly forgotten.
+	resultMemory = 64
 )
 
 // callStream is the server's end of one Calls stream.
@@ -42,6 +53,10 @@ type callStream struct {
 
 	// serverUnsent counts the results that wait on all of the server's streams.
 	serverUnsent *atomic.Int64
+
+	// recentResult is the size of the largest result of a query, fading with each
+	// later one. It is written under mu.
+	recentResult atomic.Int64
 
 	mu      sync.Mutex
 	answers []answer
@@ -59,6 +74,7 @@ type answer struct {
 
 func serveCalls(stream kvpb.Store_CallsServer, b backend.Backend, unsent *atomic.Int64) error {
 	s := &callStream{serverUnsent: unsent, stream: stream, backend: b, budget: semaphore.NewWeighted(streamBudget), filled: wake.New()}
+	s.recentResult.Store(kv.MaxValueSize)
 	ctx, cancel := context.WithCancel(stream.Context())
 	var sender sync.WaitGroup
 	sender.Go(func() {
@@ -87,7 +103,7 @@ func (s *callStream) receive(ctx context.Context) error {
 			return toStatus(fmt.Errorf("%w: a batch has %d tags for %d requests", kv.ErrInvalid, len(tags), len(requests)))
 		}
 		for i, req := range requests {
-			tag, charge := tags[i], chargeOf(req)
+			tag, charge := tags[i], s.chargeOf(req)
 			if err := s.budget.Acquire(ctx, charge); err != nil {
 				return err
 			}
@@ -105,7 +121,13 @@ func (s *callStream) gather(req *kvpb.Request, a answer) {
 	if s.ended {
 		return
 	}
-	if a.size > callCharge && s.unsent > streamBacklog && s.serverUnsent.Load() > serverBacklog {
+	alwaysKept := int64(callCharge)
+	if backend.IsQuery(req) {
+		recent := s.recentResult.Load()
+		s.recentResult.Store(max(a.size, recent-recent/resultMemory))
+		alwaysKept = smallResult
+	}
+	if a.size > alwaysKept && s.unsent > streamBacklog && s.serverUnsent.Load() > serverBacklog {
 		a.resp, a.size = dropped(req), 0
 	}
 	s.hold(a.size)
@@ -181,7 +203,11 @@ func cutResponses(answers []answer) (batch *kvpb.Responses, charge, held int64) 
 	return batch, charge, held
 }
 
-// chargeOf returns the most bytes that req and its response can take.
-func chargeOf(req *kvpb.Request) int64 {
-	return int64(callCharge + proto.Size(req) + backend.LargestResult(req))
+// chargeOf returns the bytes that are set aside for req and its response.
+func (s *callStream) chargeOf(req *kvpb.Request) int64 {
+	result := int64(backend.LargestResult(req))
+	if backend.IsQuery(req) {
+		result = min(result, resultMargin*s.recentResult.Load())
+	}
+	return int64(callCharge+proto.Size(req)) + result
 }
