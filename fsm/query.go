@@ -19,6 +19,35 @@ const pageSize = 128 << 10
 
 // Query answers a valid request for which [backend.IsQuery] holds.
 func (v *View) Query(req *kvpb.Request) *kvpb.Response {
+	return v.QuerySome([]*kvpb.Request{req})[0]
+}
+
+// QuerySome is [View.Query] for the first of reqs, and for as many after it as
+// fit a page. They share an iterator, which costs more to open than to use.
+func (v *View) QuerySome(reqs []*kvpb.Request) []*kvpb.Response {
+	if reqs[0].GetRead() == nil {
+		return []*kvpb.Response{v.query(reqs[0], nil)}
+	}
+	resps := make([]*kvpb.Response, 0, len(reqs))
+	err := v.read(func(r *reader) {
+		size := 0
+		for _, req := range reqs {
+			if req.GetRead() == nil || size >= pageSize {
+				return
+			}
+			t := transaction{reader: r}
+			resps = append(resps, v.query(req, &t))
+			size += t.resultSize
+		}
+	})
+	if err != nil {
+		return []*kvpb.Response{backend.Failure(err)}
+	}
+	return resps
+}
+
+// query evaluates a read in t, which other queries do not need.
+func (v *View) query(req *kvpb.Request, t *transaction) *kvpb.Response {
 	resp := &kvpb.Response{Lsn: v.meta.Lsn}
 	by, err := v.tokens.Principal(req.Principal)
 	if err == nil {
@@ -29,7 +58,7 @@ func (v *View) Query(req *kvpb.Request) *kvpb.Response {
 	}
 	switch op := req.Op.(type) {
 	case *kvpb.Request_Read:
-		err = v.readTxn(op.Read, resp)
+		err = v.readTxn(t, op.Read, resp)
 	case *kvpb.Request_ListRanges:
 		v.listRanges(op.ListRanges, resp)
 	case *kvpb.Request_ListSessions:
@@ -45,18 +74,15 @@ func (v *View) Query(req *kvpb.Request) *kvpb.Response {
 	return resp
 }
 
-func (v *View) readTxn(read *kvpb.Read, resp *kvpb.Response) error {
+func (v *View) readTxn(t *transaction, read *kvpb.Read, resp *kvpb.Response) error {
 	if _, err := v.ranges.admit(read.GetTxn().GetFences()); err != nil {
 		return err
 	}
-	t := transaction{history: v.history(), at: cmp.Or(read.GetAt(), latest), comparesFirst: read.GetTxn().GetComparesFirst()}
+	t.history, t.at, t.comparesFirst = v.history(), cmp.Or(read.GetAt(), latest), read.GetTxn().GetComparesFirst()
 	var refusal error
-	err := v.read(func(r *reader) {
-		t.reader = r
-		resp.Txn, refusal = t.run(read.GetTxn())
-	})
+	resp.Txn, refusal = t.run(read.GetTxn())
 	resp.Lsn, resp.Compacted = cmp.Or(read.GetAt(), v.meta.Lsn), v.meta.GetCompacted()
-	return cmp.Or(err, v.covers(resp.Lsn, t.read...), refusal)
+	return cmp.Or(v.covers(resp.Lsn, t.read...), refusal)
 }
 
 // Covers reports whether span can be read as of lsn.

@@ -20,11 +20,12 @@ const roundTimeout = time.Second
 // only use a round that began after it arrived.
 type rounds struct {
 	mu      sync.Mutex
-	next    *round // not begun yet
+	next    *Round // not begun yet
 	running bool
 }
 
-type round struct {
+// Round is one attempt to learn the read index.
+type Round struct {
 	done  chan struct{}
 	index uint64
 	err   error
@@ -34,14 +35,23 @@ type round struct {
 // before the call. It writes nothing. A read is linearizable once the state
 // machine has applied that far.
 func (g *Group) ReadIndex(ctx context.Context) (uint64, error) {
-	g.rounds.mu.Lock()
-	if g.rounds.next == nil {
-		g.rounds.next = &round{done: make(chan struct{})}
-	}
-	r := g.rounds.next
-	g.rounds.running = g.rounds.running || g.spawn(&g.tasks, g.runRounds)
-	g.rounds.mu.Unlock()
+	return g.AwaitRound(ctx, g.JoinRound())
+}
 
+// JoinRound is the first half of [Group.ReadIndex], and does not wait. It returns
+// a round that has not begun yet. Rounds end in the order in which they are returned.
+func (g *Group) JoinRound() *Round {
+	g.rounds.mu.Lock()
+	defer g.rounds.mu.Unlock()
+	if g.rounds.next == nil {
+		g.rounds.next = &Round{done: make(chan struct{})}
+	}
+	g.rounds.running = g.rounds.running || g.spawn(&g.tasks, g.runRounds)
+	return g.rounds.next
+}
+
+// AwaitRound is the second half of [Group.ReadIndex].
+func (g *Group) AwaitRound(ctx context.Context, r *Round) (uint64, error) {
 	select {
 	case <-r.done:
 		return r.index, r.err

@@ -66,7 +66,7 @@ type Node struct {
 
 	links     links
 	commands  commandQueue
-	queries   queryQueue
+	queries   *queries
 	liveness  liveness
 	followers followers
 	scans     *semaphore.Weighted
@@ -92,7 +92,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: wake.New(), leaderMet: wake.New()}
 	n.links.peers = cfg.Peers
-	n.commands.filled, n.commands.crowded, n.queries.filled = wake.New(), wake.New(), wake.New()
+	n.commands.filled, n.commands.crowded, n.queries = wake.New(), wake.New(), newQueries()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
@@ -111,7 +111,7 @@ func Open(cfg Config) (*Node, error) {
 	n.ctx, n.close = n.group.Context(), sync.OnceValue(n.shutDown)
 
 	for _, task := range []func(){
-		n.trackLeader, n.pruneLinks, n.propose, n.proposeOverflow, n.answerQueries,
+		n.trackLeader, n.pruneLinks, n.propose, n.proposeOverflow, n.answerLocal, n.answerConfirmed,
 		n.compareClocks, n.expireSessions, n.trimHistory, n.recountRanges, n.sweep,
 	} {
 		n.tasks.Go(task)
@@ -163,7 +163,7 @@ func (n *Node) call(req *kvpb.Request, done func(*kvpb.Response), mayForward boo
 	case !admitted:
 		err = errDraining
 	case backend.IsQuery(req):
-		err = n.queries.add(call{req, done})
+		err = n.addQuery(call{req, done})
 	case n.group.IsLeader():
 		err = n.enqueue(call{req, done})
 	case mayForward:

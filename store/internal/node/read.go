@@ -4,20 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
-	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
+	"github.com/rangestore/rangestore/store/internal/consensus"
 )
 
 const (
-	// maxQueries bounds the queries that have been taken and not yet answered.
-	maxQueries = 32 << 10
 	// maxScans bounds the scans under way, each of which holds a page.
 	maxScans = 1024
 	// catchUpWait is how long a read waits for a member that is behind. After
@@ -30,86 +27,6 @@ const (
 	longStall  = time.Hour
 	readyRetry = 10 * time.Millisecond
 )
-
-// queryQueue holds the queries that wait for the next round.
-type queryQueue struct {
-	filled wake.Signal
-
-	mu      sync.Mutex
-	waiting []call
-	open    int // waiting, or being answered
-	closed  error
-}
-
-func (q *queryQueue) add(c call) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.closed != nil {
-		return q.closed
-	}
-	if q.open >= maxQueries {
-		return fmt.Errorf("%w: %d queries are under way", kv.ErrOverloaded, q.open)
-	}
-	q.open++
-	q.waiting = append(q.waiting, c)
-	q.filled.Raise()
-	return nil
-}
-
-// take removes what waits. If closed is not nil, later queries get it.
-func (q *queryQueue) take(closed error) []call {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	calls := q.waiting
-	q.waiting, q.closed = nil, closed
-	return calls
-}
-
-func (q *queryQueue) answered(n int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.open -= n
-}
-
-// answerQueries gives the queries that arrived together one goroutine, one
-// quorum round and one view. Stale ones go apart, so as not to wait for a quorum.
-func (n *Node) answerQueries() {
-	defer func() { failAll(n.queries.take(n.stopped()), n.stopped()) }()
-	for n.queries.filled.Wait(n.ctx) {
-		var local, confirmed []call
-		for _, c := range n.queries.take(nil) {
-			read := c.req.GetRead()
-			if n.servesLocally(read.GetStale() || c.req.GetListRanges().GetStale(), read.GetAt()) {
-				local = append(local, c)
-			} else {
-				confirmed = append(confirmed, c)
-			}
-		}
-		if len(local) > 0 {
-			n.tasks.Go(func() { n.answer(local, true) })
-		}
-		if len(confirmed) > 0 {
-			n.tasks.Go(func() { n.answer(confirmed, false) })
-		}
-	}
-}
-
-func (n *Node) answer(calls []call, local bool) {
-	defer n.queries.answered(len(calls))
-	view, err := n.view(n.ctx, local)
-	if err != nil {
-		failAll(calls, err)
-		return
-	}
-	defer view.Close()
-	for _, c := range calls {
-		resp := view.Query(c.req)
-		if resp.Error != nil && n.ctx.Err() != nil {
-			resp = backend.Failure(n.stopped())
-		}
-		c.done(resp)
-	}
-}
 
 // servesLocally reports whether a read may skip the quorum round. A member that
 // has not caught up once, or not to the LSN asked for, has nothing to give.
@@ -137,8 +54,25 @@ func (n *Node) view(ctx context.Context, local bool) (*fsm.View, error) {
 
 // confirm waits until this member has applied all that was committed before the call.
 func (n *Node) confirm(ctx context.Context) error {
-	index, err := n.group.ReadIndex(ctx)
-	if err == nil && n.machine.Meta().RaftIndex < index {
+	index, err := n.readIndex(ctx, n.group.JoinRound())
+	if err != nil {
+		return err
+	}
+	return n.reach(ctx, index)
+}
+
+// readIndex returns the outcome of a quorum round.
+func (n *Node) readIndex(ctx context.Context, round *consensus.Round) (uint64, error) {
+	index, err := n.group.AwaitRound(ctx, round)
+	if n.ctx.Err() != nil {
+		return 0, n.stopped()
+	}
+	return index, err
+}
+
+// reach waits until this member has applied the entry at index.
+func (n *Node) reach(ctx context.Context, index uint64) (err error) {
+	if n.machine.Meta().RaftIndex < index {
 		ctx, cancel := context.WithTimeout(ctx, catchUpWait)
 		defer cancel()
 		if n.machine.WaitForIndex(ctx, index) != nil {
