@@ -116,6 +116,7 @@ func (b *batch) applyChange(r *statepb.Range, c *change) {
 	b.value = appendVersion(b.value[:0], c.head, c.value)
 	b.set(b.key, b.value)
 	b.heads.set(c.key, c.head)
+	b.hot.noteWrite(c.key, b.meta.Lsn)
 
 	if c.before.exists() {
 		r.Keys--

@@ -44,6 +44,7 @@ type state struct {
 	memory   *memory
 	tokens   *access.Table
 	heads    headCache
+	hot      *hotCache
 	writes   writeSet // of the batch under way
 }
 
@@ -74,6 +75,7 @@ func Open(dir string, log hclog.Logger) (*Machine, error) {
 // load reads the state from disk and publishes it.
 func (m *Machine) load() error {
 	s := newState()
+	s.hot = newHotCache()
 	err := m.db.Use(func(db *pebble.DB) error {
 		r := &reader{source: db}
 		s.read(r)

@@ -35,7 +35,7 @@ func (v *View) QuerySome(reqs []*kvpb.Request) []*kvpb.Response {
 			if req.GetRead() == nil || size >= pageSize {
 				return
 			}
-			t := transaction{reader: r}
+			t := transaction{reader: r, hot: v.hot}
 			resps = append(resps, v.query(req, &t))
 			size += t.resultSize
 		}

@@ -26,6 +26,8 @@ type transaction struct {
 	owned   fences
 	pending pendingChanges
 
+	// Only a query has the cache.
+	hot *hotCache
 	// Only a query of the past notes what it reads, to check it against the horizons.
 	read []kv.Span
 
@@ -149,6 +151,8 @@ func (t *transaction) get(key []byte) version {
 	}
 	if t.at != latest {
 		t.read = append(t.read, kv.Only(key))
+	} else if t.hot != nil {
+		return t.hot.get(t.reader, key, t.history.meta.Lsn)
 	}
 	return t.reader.get(key, t.at)
 }

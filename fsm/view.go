@@ -19,6 +19,7 @@ type frozen struct {
 	meta     *statepb.Meta
 	ranges   table
 	tokens   *access.Table
+	hot      *hotCache
 	snapshot *pebbledb.Snapshot
 	refs     atomic.Int64
 	replaced chan struct{} // closed when there is a later commit
@@ -89,7 +90,7 @@ func (m *Machine) publish(changed []kv.Span) error {
 	}
 	next := &frozen{
 		meta: proto.CloneOf(m.state.meta), ranges: m.state.ranges.copy(), tokens: m.state.tokens,
-		snapshot: snapshot, replaced: make(chan struct{}),
+		hot: m.state.hot, snapshot: snapshot, replaced: make(chan struct{}),
 	}
 	next.refs.Store(1)
 	slices.SortFunc(changed, func(a, b kv.Span) int { return bytes.Compare(a.Start, b.Start) })
