@@ -91,6 +91,7 @@ type offline struct{}
 
 func (offline) writeLog(write func() error) error { return guarded(write) }
 func (offline) abort(err error) error             { return err }
+func (offline) replicating() bool                 { return false }
 
 // guarded turns the panics and memory faults with which bolt meets a damaged
 // file into errors.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -37,10 +38,12 @@ type logStore struct {
 	deleting sync.Mutex
 	// ghost is 0 but for a moment after an install; see stale_log.go.
 	ghost atomic.Uint64
+	// background is nil until this member first leads; see ahead.go.
+	background atomic.Pointer[backgroundAppend]
 
 	mu sync.Mutex
 	// The log is the entries from first to last, or empty if both are 0. Bolt
-	// may hold more while they are being deleted, but never fewer.
+	// may hold more while they are being deleted, and fewer only by background.
 	first, last uint64
 	// start and end are the running size before first and after last.
 	start, end int64
@@ -56,6 +59,9 @@ type keeper interface {
 	writeLog(write func() error) error
 	// abort stops the member, for an error that Raft must not see.
 	abort(err error) error
+	// replicating reports whether entries are now stored in order to be sent to
+	// peers, and cannot commit without one.
+	replicating() bool
 }
 
 // openLog opens the log of a state machine that has applied through an index
@@ -99,7 +105,10 @@ func (l *logStore) recover(applied, term uint64) (err error) {
 	return err
 }
 
-func (l *logStore) close() error { return l.bolt.Close() }
+func (l *logStore) close() error {
+	_ = l.awaitStored(math.MaxUint64) // its failure has stopped the member
+	return l.bolt.Close()
+}
 
 func (l *logStore) bounds() (first, last uint64, size int64) {
 	l.mu.Lock()
@@ -145,6 +154,9 @@ func (l *logStore) GetLog(index uint64, entry *raft.Log) error {
 
 // read returns an entry from disk, with the running size after it.
 func (l *logStore) read(index uint64, entry *raft.Log) (end int64, err error) {
+	if err := l.awaitStored(index); err != nil {
+		return 0, err
+	}
 	if err := guarded(func() error { return l.bolt.GetLog(index, entry) }); err != nil {
 		return 0, fmt.Errorf("%w: log entry %d: %w", kv.ErrDamaged, index, err)
 	}
@@ -173,6 +185,9 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 		l.ghost.Store(0)
 		return nil
 	}
+	if err := l.awaitStored(math.MaxUint64); err != nil {
+		return l.abort(err)
+	}
 	l.mu.Lock()
 	end := l.end
 	l.mu.Unlock()
@@ -184,7 +199,10 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	// Raft would carry on after an error, even if it has just truncated the log
 	// and so is wrong about where that ends.
-	if err := l.writeLog(func() error { return l.bolt.StoreLogs(stored) }); err != nil {
+	write := func() error { return l.bolt.StoreLogs(stored) }
+	if l.replicating() && !slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		l.appendInBackground(entries[0].Index, write)
+	} else if err := l.writeLog(write); err != nil {
 		return l.abort(err)
 	}
 
@@ -194,10 +212,9 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 		l.first = entries[0].Index
 	}
 	l.last, l.recentSize, l.end = entries[len(entries)-1].Index, l.recentSize+end-l.end, end
-	for _, entry := range stored {
-		entry.Extensions = nil
+	for _, entry := range entries {
+		l.recent = append(l.recent, new(*entry))
 	}
-	l.recent = append(l.recent, stored...)
 	for l.recentSize > logCacheSize && len(l.recent) > 1 {
 		l.recentSize -= sizeOf(l.recent[0])
 		l.recent[0], l.recent = nil, l.recent[1:]

@@ -69,6 +69,9 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 		if !t.group.isAside() {
 			err = t.NetworkTransport.AppendEntries(id, target, req, resp)
 		}
+		if n := len(req.Entries); err == nil && n > 0 {
+			err = t.group.log.awaitStored(req.Entries[n-1].Index) // see ahead.go
+		}
 		if err == nil {
 			t.group.heardFrom(id, req, !heartbeat && resp.Success)
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -86,6 +87,9 @@ func (v *votes) orAbort(err error) error {
 }
 
 func (v *votes) store(key string, term uint64, candidate []byte) error {
+	if err := v.log.awaitStored(math.MaxUint64); err != nil {
+		return err
+	}
 	value := append(binary.BigEndian.AppendUint64(nil, term), candidate...)
 	return v.log.writeLog(func() error {
 		return v.log.bolt.Set([]byte(key), binary.BigEndian.AppendUint32(value, checksum(value)))
