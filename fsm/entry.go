@@ -76,6 +76,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) (outcome Outcome, err e
 			if entry.Marker != 0 {
 				m.pins.add(entry.Marker, m.View())
 			}
+			b.prefetch(entry.Requests)
 			b.upkeep(entry)
 		case step <= expiries:
 			b.expire(entry.Expiries[step-1])

@@ -39,3 +39,8 @@ func (c *headCache) set(key []byte, h head) {
 	c.young[string(key)] = new(h)
 	c.size += len(key) + headOverhead
 }
+
+func (c *headCache) has(key []byte) bool {
+	_, cached := c.get(key)
+	return cached
+}
