@@ -37,9 +37,11 @@ test:
 
 # The race detector is the one thing that needs a C compiler. Packages take
 # turns, since leases lapse in a process that is starved of CPU. The model test,
-# which has one goroutine, runs one seed.
+# which has one goroutine, runs one seed. The black-box tests are left out: the
+# program that they run is built without the detector.
 race:
-	CGO_ENABLED=1 go test -race -short -count=1 -p 1 -timeout 15m ./...
+	CGO_ENABLED=1 go build -race ./...
+	CGO_ENABLED=1 go test -race -short -vet=off -count=1 -p 1 -timeout 15m $$(go list ./... | grep -v '/integration$$')
 
 # Go fuzzes one target at a time. Their seeds also run in make test.
 fuzz:
