@@ -22,6 +22,8 @@ type rounds struct {
 	mu      sync.Mutex
 	next    *Round // not begun yet
 	running bool
+
+	poll poll // owned by the running round
 }
 
 // Round is one attempt to learn the read index.
@@ -114,21 +116,9 @@ func (g *Group) confirmLeadership(ctx context.Context) (uint64, error) {
 	}
 	index, voters := g.raft.CommitIndex(), g.latestVoters()
 
-	agree := make(chan bool, len(voters))
-	for _, id := range voters {
-		if id == g.ID {
-			agree <- true
-		} else if !g.spawn(&g.tasks, func() { agree <- g.ask(ctx, id).GetTerm() == term }) {
-			agree <- false
-		}
-	}
-	for votes, answers := 0, 0; votes <= len(voters)/2; answers++ {
-		if answers == len(voters) {
-			return 0, fmt.Errorf("%w: the leader cannot reach a quorum", kv.ErrUnavailable)
-		}
-		if <-agree {
-			votes++
-		}
+	agrees := func(id string) bool { return g.ask(ctx, id).GetTerm() == term }
+	if !g.rounds.poll.majority(g.ID, voters, agrees, func(f func()) bool { return g.spawn(&g.tasks, f) }) {
+		return 0, fmt.Errorf("%w: the leader cannot reach a quorum", kv.ErrUnavailable)
 	}
 	if g.Term() != term || !slices.Equal(voters, g.latestVoters()) {
 		return 0, fmt.Errorf("%w: the leader or the voters changed", kv.ErrUnavailable)
