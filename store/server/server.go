@@ -27,6 +27,10 @@ import (
 	"github.com/rangestore/rangestore/store"
 )
 
+// streamWorkers is how many goroutines are kept for calls, which spares each call
+// the growing of a new stack. While all are busy, a call gets a goroutine of its own.
+const streamWorkers = 256
+
 // Options configures a [Server].
 type Options struct {
 	// Logger hears which addresses are served. Nil is silent.
@@ -64,7 +68,8 @@ func New(s *store.Store, opts Options) *Server {
 		health: &health{store: s, serving: serving}, stop: stop, apis: map[string]API{},
 	}
 	wording := []grpc.ServerOption{grpc.ChainStreamInterceptor(srv.wordOverload)} // first, to be outermost
-	srv.grpc = grpc.NewServer(slices.Concat(wording, rpc.ServerOptions(), srv.securityOptions())...)
+	workers := []grpc.ServerOption{grpc.NumStreamWorkers(streamWorkers)}
+	srv.grpc = grpc.NewServer(slices.Concat(wording, workers, rpc.ServerOptions(), srv.securityOptions())...)
 	rpc.RegisterByCaller(srv.grpc, srv.backendOf, s.StoreID)
 	grpc_health_v1.RegisterHealthServer(rpc.AsStreams(srv.grpc), srv.health)
 	for _, api := range opts.APIs {
