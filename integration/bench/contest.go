@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,8 +14,11 @@ const leasedRanges = 16
 // A workload is something that both stacks are timed at.
 type workload struct {
 	name, unit string
-	run        func(ctx context.Context, c conn, seed uint64) (measurement, error)
+	run        trial
 }
+
+// A trial measures once, through a new client.
+type trial func(ctx context.Context, c conn, seed uint64) (measurement, error)
 
 // contest is a cluster of each stack, holding the same data. They take turns,
 // and each is frozen while it is not its turn.
@@ -27,7 +31,9 @@ type contestant struct {
 	*cluster
 	// loadRate is in keys a second.
 	loadRate float64
-	runs     map[event][]measurement
+	// workloads are what it runs in each of its turns.
+	workloads []workload
+	runs      map[event][]measurement
 }
 
 type event struct {
@@ -35,24 +41,24 @@ type event struct {
 	route    route
 }
 
-func (b *bench) newContest(ctx context.Context, rival etcd, d dataset) (c *contest, err error) {
+func (b *bench) newContest(ctx context.Context, rival stack, d dataset) (c *contest, err error) {
 	c = &contest{bench: b}
-	if c.ours, err = b.newContestant(ctx, b.ours(), d); err == nil {
-		c.etcd, err = b.newContestant(ctx, rival, d)
+	if c.ours, err = b.newContestant(ctx, b.ours(), d, leasedRanges); err == nil {
+		c.etcd, err = b.newContestant(ctx, rival, d, leasedRanges)
 	}
 	return c, err
 }
 
-func (b *bench) newContestant(ctx context.Context, s stack, d dataset) (*contestant, error) {
+func (b *bench) newContestant(ctx context.Context, s stack, d dataset, ranges int) (*contestant, error) {
 	c, err := b.startCluster(ctx, s, nil)
 	if err != nil {
 		return nil, err
 	}
-	took, err := b.fill(ctx, c, d, leasedRanges)
+	took, err := b.fill(ctx, c, d, ranges)
 	if err != nil {
 		return nil, err
 	}
-	return &contestant{c, float64(d.keys) / took.Seconds(), map[event][]measurement{}}, c.freeze()
+	return &contestant{cluster: c, loadRate: float64(d.keys) / took.Seconds(), runs: map[event][]measurement{}}, c.freeze()
 }
 
 // fill loads d through the leader as so many ranges, and returns how long it
@@ -79,28 +85,52 @@ func (b *bench) fill(ctx context.Context, c *cluster, d dataset, ranges int) (ti
 	return time.Since(began), err
 }
 
-// play runs every workload on every route of both stacks in each round, and
-// reports them. It returns the figures of their rates, in order.
-func (c *contest) play(ctx context.Context, r *report, rounds int, workloads ...workload) ([]figure, error) {
-	for round := range rounds {
-		for _, side := range alternate(round, []*contestant{c.ours, c.etcd}) {
-			c.progress.Printf("round %d of %d: %s", round+1, rounds, side.name())
-			if err := side.takeTurn(ctx, round, workloads); err != nil {
-				return nil, err
+// outcome is how both stacks did at a workload. Some have no latencies.
+type outcome struct{ rate, p50, p99 figure }
+
+// play adds the workloads to those of both stacks, races them, and reports
+// them. It returns their outcomes, in order.
+func (c *contest) play(ctx context.Context, r *report, workloads ...workload) ([]outcome, error) {
+	c.ours.workloads = slices.Concat(workloads, c.ours.workloads)
+	c.etcd.workloads = slices.Concat(workloads, c.etcd.workloads)
+	if err := c.race(ctx, c.ours, c.etcd); err != nil {
+		return nil, err
+	}
+	var outcomes []outcome
+	for _, w := range workloads {
+		ours, etcd := c.ours.best(w), c.etcd.best(w)
+		o := outcome{rate: r.add(w.name, w.unit, ours.rate, etcd.rate)}
+		if ours.p50.median() > 0 {
+			o.p50 = r.add(w.name+", p50", "ms", ours.p50, etcd.p50)
+			o.p99 = r.add(w.name+", p99", "ms", ours.p99, etcd.p99)
+		}
+		if len(c.etcd.routes()) > 1 {
+			r.note("%s: etcd's client did best with %s.", w.name, etcd.route)
+		}
+		outcomes = append(outcomes, o)
+	}
+	return outcomes, nil
+}
+
+// race runs each side's workloads, on every route, in each round.
+func (b *bench) race(ctx context.Context, sides ...*contestant) error {
+	return b.inTurns(ctx, sides, func(side *contestant, round int) error { return side.takeTurn(ctx, round) })
+}
+
+// inTurns thaws each side for one turn in every round.
+func (b *bench) inTurns(ctx context.Context, sides []*contestant, turn func(side *contestant, round int) error) error {
+	for round := range b.rounds {
+		for _, side := range alternate(round, sides) {
+			b.progress.Printf("round %d of %d: %s", round+1, b.rounds, side.name())
+			if err := side.thaw(ctx); err != nil {
+				return err
+			}
+			if err := errors.Join(turn(side, round), side.freeze()); err != nil {
+				return err
 			}
 		}
 	}
-	var rates []figure
-	for _, w := range workloads {
-		ours, etcd := c.ours.best(w), c.etcd.best(w)
-		rates = append(rates, r.add(w.name, w.unit, ours.rate, etcd.rate))
-		if ours.p50.median() > 0 {
-			r.add(w.name+", p50", "ms", ours.p50, etcd.p50)
-			r.add(w.name+", p99", "ms", ours.p99, etcd.p99)
-		}
-		r.note("%s: etcd's client did best with %s.", w.name, etcd.route)
-	}
-	return rates, nil
+	return nil
 }
 
 // alternate reverses the order in every other round.
@@ -112,11 +142,8 @@ func alternate[T any](round int, order []T) []T {
 	return order
 }
 
-func (c *contestant) takeTurn(ctx context.Context, round int, workloads []workload) error {
-	if err := c.thaw(ctx); err != nil {
-		return err
-	}
-	for i, w := range workloads {
+func (c *contestant) takeTurn(ctx context.Context, round int) error {
+	for i, w := range alternate(round, c.workloads) {
 		for j, route := range alternate(round, c.routes()) {
 			// No run repeats the keys of an earlier one, which would be in a cache.
 			m, err := c.measure(ctx, w, route, uint64(round<<32|i<<16|j))
@@ -126,7 +153,7 @@ func (c *contestant) takeTurn(ctx context.Context, round int, workloads []worklo
 			c.runs[event{w.name, route}] = append(c.runs[event{w.name, route}], m)
 		}
 	}
-	return c.freeze()
+	return nil
 }
 
 func (c *contestant) measure(ctx context.Context, w workload, route route, seed uint64) (m measurement, err error) {

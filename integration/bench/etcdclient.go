@@ -16,18 +16,20 @@ func (throughEtcdAPI) dial(endpoints []string) (conn, error) { return etcd{}.dia
 func etcdClient(ctx context.Context, b *bench, r *report) (err error) {
 	d := b.standardData()
 	c := &contest{bench: b}
-	if c.ours, err = b.newContestant(ctx, throughEtcdAPI{b.ours()}, d); err != nil {
+	if c.ours, err = b.newContestant(ctx, throughEtcdAPI{b.ours()}, d, leasedRanges); err != nil {
 		return err
 	}
-	if c.etcd, err = b.newContestant(ctx, etcd{}, d); err != nil {
+	if c.etcd, err = b.newContestant(ctx, etcd{}, d, leasedRanges); err != nil {
 		return err
 	}
 	workloads := []workload{b.randomWrites(d, etcdCallers), b.randomReads(d, etcdCallers)}
-	if _, err := c.play(ctx, r, b.rounds, workloads...); err != nil {
+	outcomes, err := c.play(ctx, r, workloads...)
+	if err != nil {
 		return err
 	}
-	for _, w := range workloads {
+	for i, w := range workloads {
 		r.note("%s: against rangestore it did best with %s.", w.name, c.ours.best(w).route)
+		r.timesEtcd(outcomes[i].rate, 1.5)
 	}
 	return nil
 }

@@ -29,8 +29,16 @@ func scenarios() []scenario {
 	return []scenario{
 		{"writes", writes},
 		{"reads", reads},
+		{"mixed", mixed},
 		{"etcd-client", etcdClient},
+		{"scan", scan},
+		{"delivery", delivery},
+		{"fan-out", fanOut},
+		{"ranges", manyRanges},
 		{"large", large},
+		{"idle", idle},
+		{"ceiling", ceiling},
+		{"sustained", sustained},
 		{"member", memberCatchUp},
 		{"follower", followerResume},
 		{"restart", restart},
@@ -67,6 +75,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if opts.chartFile != "" {
+		return writeChart(opts.chartFile, opts.chartSources)
+	}
 	results := newResults(opts)
 	if _, err := io.WriteString(stdout, results.heading()); err != nil {
 		return err
@@ -88,6 +99,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 
 type options struct {
 	binary, dir, jsonFile string
+	chartFile             string
+	chartSources          []string
 	scenarios             []scenario
 	scale                 float64
 	rounds                int
@@ -107,12 +120,17 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.StringVar(&o.binary, "rangestore", "", "the rangestore `program` to measure")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "a `directory` on the disk to measure")
 	flags.StringVar(&o.jsonFile, "json", "", "also write the figures to this `file`")
+	flags.StringVar(&o.chartFile, "chart", "", "measure nothing, and draw the JSON files that follow the flags into this SVG `file`")
 	flags.Float64Var(&o.scale, "scale", 1, "the share of the full data sets to use, for a smoke run")
 	flags.IntVar(&o.rounds, "rounds", 5, "how often each figure is measured")
 	flags.DurationVar(&o.warmUp, "warm-up", time.Second, "unmeasured load before each measurement")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "the length of each measurement")
 	if err := flags.Parse(args); err != nil {
 		return o, err
+	}
+	if o.chartFile != "" {
+		o.chartSources = flags.Args()
+		return o, nil
 	}
 	for name := range strings.SplitSeq(*chosen, ",") {
 		i := slices.Index(names, name)

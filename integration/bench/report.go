@@ -64,7 +64,8 @@ type figure struct {
 	Name string  `json:"name"`
 	Unit string  `json:"unit"`
 	Ours samples `json:"rangestore"`
-	// Etcd is empty if etcd was not measured. Ratio is our median over etcd's.
+	// Etcd is empty if etcd was not measured. Ratio is our median over etcd's, if
+	// both are above zero.
 	Etcd  samples `json:"etcd,omitempty"`
 	Ratio float64 `json:"ratio,omitempty"`
 }
@@ -79,7 +80,7 @@ type target struct {
 
 func (r *report) add(name, unit string, ours, etcd samples) figure {
 	f := figure{Name: name, Unit: unit, Ours: ours, Etcd: etcd}
-	if len(etcd) > 0 {
+	if len(etcd) > 0 && min(ours.median(), etcd.median()) > 0 {
 		f.Ratio = ours.median() / etcd.median()
 	}
 	r.Figures = append(r.Figures, f)
@@ -88,6 +89,16 @@ func (r *report) add(name, unit string, ours, etcd samples) figure {
 
 func (r *report) atLeast(name string, measured, bound float64) {
 	r.Targets = append(r.Targets, target{name, measured, "at least", bound, measured >= bound})
+}
+
+// timesEtcd wants a rate to be at least a multiple of etcd's.
+func (r *report) timesEtcd(rate figure, bound float64) {
+	r.atLeast(rate.Name+", over etcd", rate.Ratio, bound)
+}
+
+// addRate reports one side's rate at a workload, and returns its median.
+func (r *report) addRate(side *contestant, w workload) float64 {
+	return r.add(w.name, w.unit, side.best(w).rate, nil).Ours.median()
 }
 
 func (r *report) atMost(name string, measured, bound float64) {
@@ -120,7 +131,10 @@ func (r *report) print(w io.Writer) error {
 	for _, f := range r.Figures {
 		etcd, ratio := "-", "-"
 		if len(f.Etcd) > 0 {
-			etcd, ratio = f.Etcd.String(), number(f.Ratio)+"x"
+			etcd = f.Etcd.String()
+		}
+		if f.Ratio > 0 {
+			ratio = number(f.Ratio) + "x"
 		}
 		fmt.Fprintf(&text, "\t%s\t%s\t%s\t%s\t%s\n", f.Name, f.Unit, f.Ours, etcd, ratio)
 	}

@@ -37,7 +37,7 @@ func restart(ctx context.Context, b *bench, r *report) error {
 	}
 	r.add("peak memory of each node", "MB", memory, nil)
 	r.atMost("time with ten times the data, as a multiple", medians[1]/medians[0], 2)
-	r.atMost("peak memory of any node in MB", slices.Max(memory), 512)
+	r.atMost("peak memory of any node in MB", slices.Max(memory), nodeMemory)
 	return nil
 }
 

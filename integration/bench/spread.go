@@ -81,10 +81,8 @@ func (g *group) spent(ctx context.Context) (spending, error) {
 	for _, m := range status.Members {
 		s.entries = max(s.entries, m.LogIndex)
 	}
-	for _, m := range g.cluster.members {
-		used, failure := cpuTime(m.process.Pid())
-		s.nodes, err = s.nodes+used, errors.Join(err, failure)
-	}
+	nodes, failure := g.cluster.cpuTime()
+	s.nodes, err = nodes, errors.Join(err, failure)
 	for _, p := range g.instances {
 		used, failure := cpuTime(p.Pid())
 		s.instances, err = s.instances+used, errors.Join(err, failure)

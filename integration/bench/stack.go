@@ -51,5 +51,8 @@ type conn interface {
 	// get is linearizable. An absent key is an error.
 	get(ctx context.Context, key []byte) ([]byte, error)
 	scan(ctx context.Context, span kv.Span, c consistency) iter.Seq2[kv.Item, error]
+	// watch yields how many keys of span each event from now on has changed, until
+	// ctx ends. Its first yield says that it has begun.
+	watch(ctx context.Context, span kv.Span) iter.Seq2[int, error]
 	Close() error
 }

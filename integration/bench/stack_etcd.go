@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log"
@@ -141,6 +142,19 @@ func (c etcdConn) scan(ctx context.Context, span kv.Span, level consistency) ite
 				}
 			}
 		}
+	}
+}
+
+func (c etcdConn) watch(ctx context.Context, span kv.Span) iter.Seq2[int, error] {
+	return func(yield func(int, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		for resp := range c.client.Watch(ctx, string(span.Start), clientv3.WithRange(string(span.End)), clientv3.WithCreatedNotify()) {
+			if !yield(len(resp.Events), resp.Err()) {
+				return
+			}
+		}
+		yield(0, errors.Join(errors.New("the watch has ended"), ctx.Err()))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/rangefollow"
 	"github.com/rangestore/rangestore/store/client"
 )
 
@@ -73,17 +74,17 @@ func (c *rangestoreConn) split(ctx context.Context, parts []dataset) error {
 }
 
 func (c *rangestoreConn) own(ctx context.Context, parts []dataset) (err error) {
-	if c.session, err = c.client.NewSession(ctx, "bench", sessionTTL); err != nil {
+	opening, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if c.session, err = c.client.NewSession(opening, "bench", sessionTTL); err != nil {
 		return err
 	}
-	for _, part := range parts {
-		lease, err := c.session.TryAcquire(ctx, part.span())
-		if err != nil {
-			return err
-		}
-		c.leases, c.ends = append(c.leases, lease), append(c.ends, part.span().End)
-	}
-	return nil
+	c.leases, c.ends = make([]*client.Lease, len(parts)), make([][]byte, len(parts))
+	return each(ctx, manyCallers, len(parts), func(ctx context.Context, i int) (err error) {
+		c.ends[i] = parts[i].span().End
+		c.leases[i], err = c.session.TryAcquire(ctx, parts[i].span())
+		return err
+	})
 }
 
 func (c *rangestoreConn) put(ctx context.Context, key, value []byte) error {
@@ -114,6 +115,20 @@ func (c *rangestoreConn) scan(ctx context.Context, span kv.Span, level consisten
 		return c.client.Scan(ctx, span, client.Stale())
 	}
 	return c.client.Scan(ctx, span)
+}
+
+func (c *rangestoreConn) watch(ctx context.Context, span kv.Span) iter.Seq2[int, error] {
+	return func(yield func(int, error) bool) {
+		for event, err := range c.client.Follow(ctx, span, rangefollow.Options{FromNow: true}) {
+			var changes int
+			for _, record := range event.Records {
+				changes += len(record.Changes)
+			}
+			if !yield(changes, err) {
+				return
+			}
+		}
+	}
 }
 
 func (c *rangestoreConn) Close() error {

@@ -39,11 +39,21 @@ func (s samples) MarshalJSON() ([]byte, error) {
 	}{s.median(), slices.Min(s), slices.Max(s), s})
 }
 
+// UnmarshalJSON reads what MarshalJSON writes.
+func (s *samples) UnmarshalJSON(text []byte) error {
+	var summary struct {
+		Samples []float64 `json:"samples"`
+	}
+	err := json.Unmarshal(text, &summary)
+	*s = summary.Samples
+	return err
+}
+
 // number keeps three significant digits, and all those before the point.
 func number(x float64) string {
 	var decimals int
-	if x > 0 {
-		decimals = max(2-int(math.Floor(math.Log10(x))), 0)
+	if x != 0 {
+		decimals = max(2-int(math.Floor(math.Log10(math.Abs(x)))), 0)
 	}
 	return strconv.FormatFloat(x, 'f', decimals, 64)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -18,6 +19,9 @@ import (
 const (
 	kilobyte = 1e3
 	megabyte = 1e6
+
+	// nodeMemory is the most megabytes that a node may use.
+	nodeMemory = 512
 
 	memoryInterval = 100 * time.Millisecond
 )
@@ -59,6 +63,15 @@ func cpuTime(pid int) (time.Duration, error) {
 	var used unix.Timespec
 	err := unix.ClockGettime(int32(^pid<<3|scheduledTime), &used)
 	return time.Duration(used.Nano()), err
+}
+
+// cpuTime returns how long the members have run, in all.
+func (c *cluster) cpuTime() (total time.Duration, err error) {
+	for _, m := range c.members {
+		used, failure := cpuTime(m.process.Pid())
+		total, err = total+used, errors.Join(err, failure)
+	}
+	return total, err
 }
 
 // peakMemory returns each member's peak so far, in megabytes.
