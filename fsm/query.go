@@ -25,14 +25,14 @@ func (v *View) Query(req *kvpb.Request) *kvpb.Response {
 // QuerySome is [View.Query] for the first of reqs, and for as many after it as
 // fit a page. They share an iterator, which costs more to open than to use.
 func (v *View) QuerySome(reqs []*kvpb.Request) []*kvpb.Response {
-	if reqs[0].GetRead() == nil {
+	if !isRead(reqs[0]) {
 		return []*kvpb.Response{v.query(reqs[0], nil)}
 	}
 	resps := make([]*kvpb.Response, 0, len(reqs))
 	err := v.read(func(r *reader) {
 		size := 0
 		for _, req := range reqs {
-			if req.GetRead() == nil || size >= pageSize {
+			if !isRead(req) || size >= pageSize {
 				return
 			}
 			t := transaction{reader: r, hot: v.hot}
@@ -44,6 +44,11 @@ func (v *View) QuerySome(reqs []*kvpb.Request) []*kvpb.Response {
 		return []*kvpb.Response{backend.Failure(err)}
 	}
 	return resps
+}
+
+func isRead(req *kvpb.Request) bool {
+	_, ok := req.Op.(*kvpb.Request_Read)
+	return ok
 }
 
 // query evaluates a read in t, which other queries do not need.

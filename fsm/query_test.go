@@ -47,3 +47,12 @@ func TestQueriesTogetherAnswerAsEachAlone(t *testing.T) {
 		t.Fatal("no queries were answered together")
 	}
 }
+
+func TestReadWithoutABodyIsAnEmptyRead(t *testing.T) {
+	v := newMember(t).View()
+	defer v.Close()
+	got := v.Query(&kvpb.Request{Op: &kvpb.Request_Read{}})
+	if want := v.Query(readReq(0)); got.Error != nil || !proto.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
