@@ -11,6 +11,9 @@ package consensus
 //     never written this way. So the leader is never left as a quorum by itself.
 //   - A new term is stored only after it. So the member never votes or answers
 //     another leader on the strength of an entry that a crash could take away.
+//
+// The first needs every append to pass through the transport's AppendEntries, so
+// pipelining must stay off. The last needs terms to change on Raft's main loop only.
 
 // backgroundAppend is the leader's latest append, which may not be on disk yet.
 // All entries before first are.

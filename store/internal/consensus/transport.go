@@ -41,7 +41,7 @@ func newTransport(g *Group, logger hclog.Logger) *transport {
 			Stream: streams,
 			Logger: logger, Timeout: rpcTimeout, MaxPool: poolSize, MsgpackUseNewTimeFormat: true,
 			// A pipeline stops being drained at its first rejection, and can then
-			// block that follower's replication for good.
+			// block that follower's replication for good. It would also bypass ahead.go.
 			MaxRPCsInFlight: 1,
 		}),
 		group: g, streams: streams, inbox: make(chan raft.RPC), beats: make(chan raft.RPC, 1),
