@@ -28,7 +28,7 @@ const (
 	callCharge = 32 << 10
 	// While a server holds more than serverBacklog of unsent results, a stream
 	// that holds more than streamBacklog has further ones dropped. So clients that
-	// stop reading cannot add up, and those that read are not affected.
+	// stop reading cannot add up, and one that keeps up is not affected.
 	serverBacklog = 64 << 20
 	streamBacklog = 1 << 20
 	// smallResult is the size up to which a query's result is never dropped, since
