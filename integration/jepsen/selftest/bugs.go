@@ -24,9 +24,9 @@ var bugs = []bug{
 	},
 	{
 		name:     "no-quorum-round",
-		file:     "store/internal/node/read.go",
-		correct:  "view, err := n.view(n.ctx, local)",
-		broken:   "view, err := n.view(n.ctx, n.servesLocally(true, 0))",
+		file:     "store/internal/node/query.go",
+		correct:  "n.servesLocally(read.GetStale() ||",
+		broken:   "n.servesLocally(true ||",
 		workload: "register", faults: "pause", guarantee: verdict.Serializable,
 	},
 	{

@@ -45,6 +45,23 @@ func (l *logStore) awaitStored(index uint64) error {
 	return a.err
 }
 
+// lastStored returns the last entry that is known to be on disk, and does not wait.
+func (l *logStore) lastStored() uint64 {
+	_, last, _ := l.bounds() // first, since an append is noted before it moves the bounds
+	a := l.background.Load()
+	if a == nil {
+		return last
+	}
+	select {
+	case <-a.done:
+		if a.err == nil {
+			return last
+		}
+	default:
+	}
+	return min(last, a.first-1)
+}
+
 // replicating reports whether this member leads, and cannot commit without a peer.
 func (g *Group) replicating() bool {
 	return g.started.Load() && g.IsLeader() && len(g.latestVoters()) > 1

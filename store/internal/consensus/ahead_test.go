@@ -90,6 +90,9 @@ func TestLeaderSendsWhileItSyncsButCommitsOnlyAfter(t *testing.T) {
 	if leader.raft.CommitIndex() >= index || len(proposed) > 0 {
 		t.Fatal("the entry was committed while only one of two voters had it on disk")
 	}
+	if _, last := leader.LastEntry(); last != index-1 {
+		t.Errorf("the leader says that its log ends at %d, and its disk has %d", last, index-1)
+	}
 	resumeDisk()
 	check(t, <-proposed)
 }

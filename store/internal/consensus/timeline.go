@@ -83,7 +83,7 @@ func readLog(ctx context.Context, path string, after *statepb.Meta, visit func(*
 // LastEntry returns where this member's log ends, or its state if that is later.
 func (g *Group) LastEntry() (term, index uint64) {
 	meta := g.Machine.Meta()
-	if _, last, _ := g.log.bounds(); last > meta.RaftIndex {
+	if last := g.log.lastStored(); last > meta.RaftIndex {
 		var entry raft.Log
 		// An entry that is damaged or was just overwritten is not one to count on.
 		if _, err := g.log.read(last, &entry); err == nil {
