@@ -25,7 +25,7 @@ GENERATORS := $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 GENERATE   := PATH="$(CURDIR)/$(dir $(PROTOC_GEN_GO)):$(CURDIR)/$(dir $(PROTOC_GEN_GO_GRPC)):$$PATH" \
 	$(BUF) generate --template .buf.gen.yaml
 
-.PHONY: build test race fuzz lint lint-format lint-code lint-generated generate demo bench jepsen jepsen-selftest
+.PHONY: build test race race-timed race-untimed fuzz lint lint-format lint-code lint-generated generate demo bench jepsen jepsen-selftest
 
 build:
 	go build -o bin/ ./cmd/...
@@ -35,13 +35,20 @@ test:
 	go test -count=1 ./...
 	go test -C integration/bench -count=1 ./...
 
-# The race detector is the one thing that needs a C compiler. Packages take
-# turns, since leases lapse in a process that is starved of CPU. The model test,
-# which has one goroutine, runs one seed. The black-box tests are left out: the
-# program that they run is built without the detector.
+# The race detector is the one thing that needs a C compiler. Packages that run
+# clusters take turns, since leases lapse in a process that is starved of CPU.
+# Those that heed no clock use what is left meanwhile. The black-box tests and the
+# testbed are left out: they drive other processes, which have no detector.
+RACE    := CGO_ENABLED=1 go test -race -short -vet=off -count=1 -timeout 15m
+UNTIMED := /(fsm|kv|pebbledb|jsonform|convert|plan|jepsen.*)$$
 race:
-	CGO_ENABLED=1 go build -race ./...
-	CGO_ENABLED=1 go test -race -short -vet=off -count=1 -p 1 -timeout 15m $$(go list ./... | grep -v '/integration$$')
+	@$(MAKE) --no-print-directory -j 2 race-timed race-untimed
+
+race-timed:
+	$(RACE) -p 1 $$(go list ./... | grep -Ev '$(UNTIMED)|/integration$$')
+
+race-untimed:
+	nice -n 19 env $(RACE) -p 1 $$(go list ./... | grep -E '$(UNTIMED)' | grep -v '/testbed$$')
 
 # Go fuzzes one target at a time. Their seeds also run in make test.
 fuzz:
