@@ -41,11 +41,12 @@ func recordFor(r *statepb.Range) *record {
 	return &record{rangeID: r.Id, term: r.Term, epoch: r.Epoch}
 }
 
-// recordsOf groups changes, which are in key order, by range.
-func (b *batch) recordsOf(changes []*change) []*record {
+// recordsOf groups changes, which are in key order, by range. It tries the range
+// with the likely id first.
+func (b *batch) recordsOf(changes []*change, likely uint64) []*record {
 	var records []*record
 	for len(changes) > 0 {
-		r := b.ranges.holding(changes[0].key)
+		r := b.ranges.holdingLikely(likely, changes[0].key)
 		n := 1
 		for n < len(changes) && spanOf(r).Contains(changes[n].key) {
 			n++
@@ -70,7 +71,11 @@ func (b *batch) apply(records []*record) {
 			b.meta.LastRange = rec.rangeID
 			b.addRange(rec.created)
 		}
-		b.applyRecord(b.editRange(rec.rangeID), rec)
+		r := b.ownRange(rec.rangeID)
+		if rec.lease != nil || rec.succession != nil {
+			b.editedRanges[r.Id] = rewritten
+		}
+		b.applyRecord(r, rec)
 	}
 }
 
@@ -107,7 +112,7 @@ func (b *batch) applyRecord(r *statepb.Range, rec *record) {
 	}
 	r.Records++
 	b.size += size
-	stored.Records, stored.Written = r.Records, r.Written
+	stored.Records, stored.Written, stored.Keys, stored.Bytes = r.Records, r.Written, r.Keys, r.Bytes
 	b.store(stateKey(spaceRecords, r.Id, lsn), stored)
 }
 

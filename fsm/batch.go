@@ -17,13 +17,15 @@ type batch struct {
 	*state
 	reader *reader // sees the batch's writes
 	stored *reader // does not
-	term   uint64
+	// The entry that is being applied has this term and size.
+	term      uint64
+	entrySize int
 
 	// size counts what commands wrote. It decides where an entry is cut, so it
 	// must not depend on anything that differs between members.
 	size int64
 
-	editedRanges   map[uint64]struct{}
+	editedRanges   map[uint64]edit
 	editedSessions map[uint64]struct{}
 	renewals       []Renewal
 
@@ -35,7 +37,7 @@ func newBatch(s *state, db *pebble.DB) *batch {
 	s.heads.age()
 	return &batch{
 		state: s, reader: &reader{source: s.writes.indexed, writes: &s.writes}, stored: &reader{source: db},
-		editedRanges: map[uint64]struct{}{}, editedSessions: map[uint64]struct{}{},
+		editedRanges: map[uint64]edit{}, editedSessions: map[uint64]struct{}{},
 	}
 }
 
@@ -73,23 +75,6 @@ func (b *batch) store(key []byte, message proto.Message) {
 	b.set(key, b.value)
 }
 
-func (b *batch) addRange(r *statepb.Range) {
-	b.ranges.byID.Set(r.Id, r)
-	b.ranges.byStart.Set(string(r.Start), r.Id)
-	b.editedRanges[r.Id] = struct{}{}
-}
-
-// editRange returns a descriptor that no view shares.
-func (b *batch) editRange(id uint64) *statepb.Range {
-	r := b.ranges.get(id)
-	if _, edited := b.editedRanges[id]; !edited {
-		r = proto.CloneOf(r)
-		b.ranges.byID.Set(id, r)
-		b.editedRanges[id] = struct{}{}
-	}
-	return r
-}
-
 func (b *batch) editSession(id uint64) *statepb.Session {
 	b.editedSessions[id] = struct{}{}
 	return b.sessions[id]
@@ -107,13 +92,7 @@ func (b *batch) changedSpans() []kv.Span {
 }
 
 func (b *batch) commit() error {
-	for id := range b.editedRanges {
-		if r := b.ranges.get(id); r != nil {
-			b.store(stateKey(spaceRanges, id), r)
-		} else {
-			b.delete(stateKey(spaceRanges, id))
-		}
-	}
+	b.storeRanges()
 	for id := range b.editedSessions {
 		if session := b.sessions[id]; session != nil {
 			b.store(stateKey(spaceSessions, id), session)

@@ -34,7 +34,11 @@ func (b *batch) execute(req *kvpb.Request, by *access.Principal) *kvpb.Response 
 	resp := new(kvpb.Response)
 	// Members validate before they propose. Doing it again here means that no
 	// entry, however it got into the log, can take them all down.
-	err := backend.Validate(req)
+	validate := backend.ValidateParts
+	if b.entrySize > kv.MaxRequestSize {
+		validate = backend.Validate
+	}
+	err := validate(req)
 	if err == nil {
 		err = b.permit(req, by)
 	}

@@ -71,6 +71,7 @@ func (m *Machine) Apply(index, term uint64, data []byte) (outcome Outcome, err e
 	expiries := uint64(len(entry.Expiries))
 	steps := 1 + expiries + uint64(len(entry.Requests))
 	err = m.run(index, term, steps, func(b *batch, step uint64) {
+		b.entrySize = len(data)
 		switch {
 		case step == 0:
 			if entry.Marker != 0 {

@@ -47,6 +47,14 @@ func (t table) admit(carried []*kvpb.Fence) (fences, error) {
 	return owned, nil
 }
 
+// first returns the id of an owned range, or 0.
+func (f fences) first() uint64 {
+	if len(f) == 0 {
+		return 0
+	}
+	return f[0]
+}
+
 // mayWrite refuses a range that is leased or guarded and not owned.
 func (f fences) mayWrite(r *statepb.Range) error {
 	if _, owned := slices.BinarySearch(f, r.Id); owned {

@@ -99,11 +99,7 @@ func (s *state) read(r *reader) {
 		r.fail(err)
 		return
 	}
-	for _, data := range r.entries(spaceSpan(spaceRanges)) {
-		if rng := new(statepb.Range); r.decode(data, rng) {
-			s.ranges.add(rng)
-		}
-	}
+	s.ranges = readRanges(r, s.meta.Lsn)
 	for key, data := range r.entries(spaceSpan(spaceSessions)) {
 		if session := new(statepb.Session); r.decode(data, session) {
 			s.sessions[keyNumber(key, 0)] = session

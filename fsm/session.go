@@ -106,7 +106,7 @@ func (b *batch) endSession(id uint64) {
 	for _, c := range changes {
 		c.before = b.head(c.key)
 	}
-	records := b.recordsOf(changes)
+	records := b.recordsOf(changes, 0)
 
 	if session.Info.Leases > 0 {
 		byRange := make(map[uint64]*record, len(records))

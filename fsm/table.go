@@ -54,6 +54,14 @@ func (t table) holding(key []byte) *statepb.Range {
 	return t.get(id)
 }
 
+// holdingLikely is holding, and quicker if key lies in the range with this id.
+func (t table) holdingLikely(id uint64, key []byte) *statepb.Range {
+	if r := t.get(id); r != nil && !retired(r) && spanOf(r).Contains(key) {
+		return r
+	}
+	return t.holding(key)
+}
+
 // before returns the live range that ends where r starts. R must not be the first.
 func (t table) before(r *statepb.Range) *statepb.Range {
 	var id uint64

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"io"
 	"slices"
@@ -71,7 +72,11 @@ func (v *View) walk(base uint64, emit func(*statepb.Frame) error) error {
 	t.frame = &statepb.Frame{Meta: v.meta, BaseLsn: base, Resets: convert.Each(t.gaps.spans(), convert.SpanPB)}
 	t.flush()
 	for _, space := range []byte(manifestSpaces) {
-		t.copy(spaceSpan(space), func(_, _ []byte) bool { return true })
+		if space == spaceRanges {
+			t.addRanges()
+		} else {
+			t.copy(spaceSpan(space), func(_, _ []byte) bool { return true })
+		}
 	}
 	for _, gap := range t.gaps {
 		t.copy(versionSpan(gap.span), liveVersions(gap.floor))
@@ -131,6 +136,20 @@ func (t *walker) copy(stored kv.Span, wanted func(key, value []byte) bool) {
 		}
 		return false
 	})
+}
+
+// addRanges adds the descriptors as a restart would find them.
+func (t *walker) addRanges() {
+	ranges := newTable()
+	t.err = cmp.Or(t.err, t.view.read(func(r *reader) { ranges = readRanges(r, t.view.meta.Lsn) }))
+	for r := range ranges.all() {
+		if t.full() {
+			t.flush()
+		}
+		encoded, err := proto.Marshal(r)
+		t.err = cmp.Or(t.err, err)
+		t.add(stateKey(spaceRanges, r.Id), encoded)
+	}
 }
 
 // liveVersions accepts each key's image at the floor and every version since.

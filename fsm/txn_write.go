@@ -26,14 +26,14 @@ func (b *batch) transact(txn *kvpb.Txn, resp *kvpb.Response) error {
 		return err
 	}
 	resp.Txn.Undone = t.pending.writes > 0 && len(changes) == 0
-	b.apply(b.recordsOf(changes))
+	b.apply(b.recordsOf(changes, owned.first()))
 	return nil
 }
 
 // writeKey runs a put, delete or add. Ownership is checked even if the key turns
 // out to be absent, so that a refusal does not depend on the data.
 func (t *transaction) writeKey(op *kvpb.Op, result *kvpb.OpResult) error {
-	if err := cmp.Or(t.visit(), t.owned.mayWrite(t.batch.ranges.holding(op.Key))); err != nil {
+	if err := cmp.Or(t.visit(), t.owned.mayWrite(t.batch.ranges.holdingLikely(t.owned.first(), op.Key))); err != nil {
 		return err
 	}
 	if op.Kind == kvpb.Op_KIND_ADD {

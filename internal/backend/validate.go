@@ -16,10 +16,15 @@ import (
 // Validate refuses a request that is malformed or past a limit. It looks at
 // nothing but the request, so client, member and state machine all agree.
 func Validate(req *kvpb.Request) error {
-	if err := cmp.Or(known(req), validID(req), reach(req.GetReserved()).validOp(req)); err != nil {
+	if err := ValidateParts(req); err != nil {
 		return err
 	}
 	return within("request size", proto.Size(req), kv.MaxRequestSize)
+}
+
+// ValidateParts is [Validate] but for the size of the whole, which is costly to find.
+func ValidateParts(req *kvpb.Request) error {
+	return cmp.Or(known(req), validID(req), reach(req.GetReserved()).validOp(req))
 }
 
 // ValidateScan is [Validate] for a scan.

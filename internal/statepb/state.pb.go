@@ -210,6 +210,8 @@ func (x *Meta) GetRemovals() []*Removal {
 	return nil
 }
 
+// A range's descriptor. A record that only changes keys does not store it again,
+// so the stored one may be behind the range's last record.
 type Range struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -411,6 +413,8 @@ type Record struct {
 	// The range's running totals, this record included.
 	Records       uint64            `protobuf:"varint,4,opt,name=records,proto3" json:"records,omitempty"`
 	Written       int64             `protobuf:"varint,5,opt,name=written,proto3" json:"written,omitempty"`
+	Keys          int64             `protobuf:"zigzag64,9,opt,name=keys,proto3" json:"keys,omitempty"`
+	Bytes         int64             `protobuf:"zigzag64,10,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Changes       []*Change         `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
 	Lease         *kvpb.LeaseChange `protobuf:"bytes,7,opt,name=lease,proto3" json:"lease,omitempty"`
 	Succession    *kvpb.Succession  `protobuf:"bytes,8,opt,name=succession,proto3" json:"succession,omitempty"`
@@ -479,6 +483,20 @@ func (x *Record) GetRecords() uint64 {
 func (x *Record) GetWritten() int64 {
 	if x != nil {
 		return x.Written
+	}
+	return 0
+}
+
+func (x *Record) GetKeys() int64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *Record) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
 	}
 	return 0
 }
@@ -823,13 +841,16 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"\fpredecessors\x18\x12 \x03(\x04R\fpredecessors\x12\x1e\n" +
 	"\n" +
 	"successors\x18\x13 \x03(\x04R\n" +
-	"successors\"\xb2\x02\n" +
+	"successors\"\xdc\x02\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12&\n" +
 	"\x0ftime_unix_micro\x18\x03 \x01(\x03R\rtimeUnixMicro\x12\x18\n" +
 	"\arecords\x18\x04 \x01(\x04R\arecords\x12\x18\n" +
-	"\awritten\x18\x05 \x01(\x03R\awritten\x125\n" +
+	"\awritten\x18\x05 \x01(\x03R\awritten\x12\x12\n" +
+	"\x04keys\x18\t \x01(\x12R\x04keys\x12\x14\n" +
+	"\x05bytes\x18\n" +
+	" \x01(\x12R\x05bytes\x125\n" +
 	"\achanges\x18\x06 \x03(\v2\x1b.rangestore.state.v1.ChangeR\achanges\x120\n" +
 	"\x05lease\x18\a \x01(\v2\x1a.rangestore.v1.LeaseChangeR\x05lease\x129\n" +
 	"\n" +
