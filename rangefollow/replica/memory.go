@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"sync"
 
@@ -21,11 +22,33 @@ const editsPerTurn = 512
 // done, but is never read outside that holding's spans.
 type memory struct {
 	mu   sync.Mutex
-	tree *btree.BTreeG[kv.Item]
+	tree *btree.BTreeG[entry]
+}
+
+// entry repeats the start of its key, so that a search seldom leaves the tree's nodes.
+type entry struct {
+	start [2]uint64
+	key   []byte
+	item  *kv.Item // nil in a key to search for, or to delete
+}
+
+func entryAt(key []byte) entry {
+	var start [16]byte
+	copy(start[:], key)
+	return entry{start: [2]uint64{binary.BigEndian.Uint64(start[:8]), binary.BigEndian.Uint64(start[8:])}, key: key}
+}
+
+func less(a, b entry) bool {
+	switch {
+	case a.start[0] != b.start[0]:
+		return a.start[0] < b.start[0]
+	case a.start[1] != b.start[1]:
+		return a.start[1] < b.start[1]
+	}
+	return bytes.Compare(a.key, b.key) < 0
 }
 
 func newMemory() *memory {
-	less := func(a, b kv.Item) bool { return bytes.Compare(a.Key, b.Key) < 0 }
 	return &memory{tree: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
 }
 
@@ -55,51 +78,49 @@ func (m *memory) replace(_, next []*holding, erase spanset.Set) error {
 
 func (m *memory) erase(spans []kv.Span) {
 	for _, span := range spans {
-		var edits []edit
-		m.copy().tree.Ascend(kv.Item{Key: span.Start}, func(item kv.Item) bool {
-			if !span.Contains(item.Key) {
+		var edits []entry
+		m.copy().tree.Ascend(entryAt(span.Start), func(e entry) bool {
+			if !span.Contains(e.key) {
 				return false
 			}
-			edits = append(edits, edit{kv.Item{Key: item.Key}, true})
+			edits = append(edits, entryAt(e.key))
 			return true
 		})
 		m.apply(edits)
 	}
 }
 
-func (m *memory) apply(edits []edit) {
+func (m *memory) apply(edits []entry) {
 	for turn := range slices.Chunk(edits, editsPerTurn) {
 		m.mu.Lock()
 		for _, e := range turn {
-			if e.deleted {
-				m.tree.Delete(e.item)
+			if e.item == nil {
+				m.tree.Delete(e)
 			} else {
-				m.tree.Set(e.item)
+				m.tree.Set(e)
 			}
 		}
 		m.mu.Unlock()
 	}
 }
 
-type edit struct {
-	item    kv.Item
-	deleted bool
-}
-
 type memoryBatch struct {
 	target *memory
 	erase  []kv.Span
-	edits  []edit
+	edits  []entry
 }
 
 // put copies the item, whose bytes may be a small part of a large message.
 func (b *memoryBatch) put(item kv.Item) error {
-	b.edits = append(b.edits, edit{item: cloneItem(item)})
+	item = cloneItem(item)
+	e := entryAt(item.Key)
+	e.item = &item
+	b.edits = append(b.edits, e)
 	return nil
 }
 
 func (b *memoryBatch) delete(key []byte) error {
-	b.edits = append(b.edits, edit{kv.Item{Key: key}, true})
+	b.edits = append(b.edits, entryAt(key))
 	return nil
 }
 
@@ -112,25 +133,29 @@ func (b *memoryBatch) commit(state, moves) (snapshot, error) {
 func (*memoryBatch) close() error { return nil }
 
 type memorySnapshot struct {
-	tree *btree.BTreeG[kv.Item]
+	tree *btree.BTreeG[entry]
 }
 
 func (s memorySnapshot) get(key []byte) (kv.Item, bool, error) {
-	item, found := s.tree.Get(kv.Item{Key: key})
-	return cloneItem(item), found, nil
+	e, found := s.tree.Get(entryAt(key))
+	if !found {
+		return kv.Item{}, false, nil
+	}
+	return cloneItem(*e.item), true, nil
 }
 
 func (s memorySnapshot) ascend(span kv.Span, visit func(kv.Item) bool) error {
-	s.tree.Ascend(kv.Item{Key: span.Start}, func(item kv.Item) bool {
-		return span.Contains(item.Key) && visit(cloneItem(item))
-	})
+	s.tree.Ascend(entryAt(span.Start), func(e entry) bool { return span.Contains(e.key) && visit(cloneItem(*e.item)) })
 	return nil
 }
 
 func (memorySnapshot) close() {}
 
-// cloneItem gives nil for an empty value, as the wire does.
+// cloneItem makes one allocation. It gives nil for an empty value, as the wire does.
 func cloneItem(item kv.Item) kv.Item {
-	item.Key, item.Value = bytes.Clone(item.Key), append([]byte(nil), item.Value...)
+	both, n := slices.Concat(item.Key, item.Value), len(item.Key)
+	if item.Key, item.Value = both[:n:n], both[n:]; len(item.Value) == 0 {
+		item.Value = nil
+	}
 	return item
 }

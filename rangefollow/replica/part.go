@@ -40,7 +40,14 @@ func (p *Part) LSN() uint64 {
 }
 
 // Get is [Replica.Get] for the part.
-func (p *Part) Get(key []byte) (kv.Item, error) { return get(p.View, key) }
+func (p *Part) Get(key []byte) (kv.Item, error) {
+	view, err := p.View()
+	if err != nil {
+		return kv.Item{}, err
+	}
+	defer view.Close()
+	return view.Get(key)
+}
 
 // Scan is [Replica.Scan] for the part.
 func (p *Part) Scan(span kv.Span) iter.Seq2[kv.Item, error] { return scan(p.View, span) }

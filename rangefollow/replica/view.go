@@ -17,15 +17,25 @@ const (
 
 // Get returns the item under key, or [kv.ErrNotFound]. A key outside the
 // replica's span is a [kv.ErrInvalid]. The bytes are the caller's.
-func (r *Replica) Get(key []byte) (kv.Item, error) { return get(r.View, key) }
-
-func get(open func() (*View, error), key []byte) (kv.Item, error) {
-	view, err := open()
+func (r *Replica) Get(key []byte) (kv.Item, error) {
+	latest, err := r.shelf.borrow()
 	if err != nil {
 		return kv.Item{}, err
 	}
-	defer view.Close()
-	return view.Get(key)
+	defer latest.release()
+	return latest.itemIn(r.span, key)
+}
+
+// itemIn returns the item under key, which must lie in the span that is held.
+func (e *edition) itemIn(held kv.Span, key []byte) (kv.Item, error) {
+	if !held.Contains(key) {
+		return kv.Item{}, fmt.Errorf("%w: key %.64q is outside the replica's span %v", kv.ErrInvalid, key, held)
+	}
+	item, found, err := e.get(key)
+	if err == nil && !found {
+		err = fmt.Errorf("key %.64q: %w", key, kv.ErrNotFound)
+	}
+	return item, err
 }
 
 // Scan yields, in key order and as of one LSN, the items of span that lie in
@@ -81,17 +91,10 @@ func (v *View) Close() {
 
 // Get is [Replica.Get] at the view's LSN.
 func (v *View) Get(key []byte) (item kv.Item, err error) {
-	if held := v.span; !held.Contains(key) {
-		return item, fmt.Errorf("%w: key %.64q is outside the replica's span %v", kv.ErrInvalid, key, held)
-	}
-	var found bool
 	err = v.read(func() (err error) {
-		item, found, err = v.edition.get(key)
+		item, err = v.edition.itemIn(v.span, key)
 		return err
 	})
-	if err == nil && !found {
-		return item, fmt.Errorf("key %.64q: %w", key, kv.ErrNotFound)
-	}
 	return item, err
 }
 
