@@ -80,7 +80,7 @@ func (b *batch) apply(records []*record) {
 }
 
 func (b *batch) applyRecord(r *statepb.Range, rec *record) {
-	lsn := b.meta.Lsn
+	previous, lsn := r.Lsn, b.meta.Lsn
 	position, header := positionOf(r), kv.Record{RangeID: rec.rangeID, LSN: lsn, Term: rec.term, OwnershipEpoch: rec.epoch}
 	if decision := position.Classify(header); decision != rangefollow.Apply {
 		b.reader.fail(fmt.Errorf("a decided record failed the gate (%v): %+v at %+v", decision, header, position))
@@ -114,6 +114,9 @@ func (b *batch) applyRecord(r *statepb.Range, rec *record) {
 	b.size += size
 	stored.Records, stored.Written, stored.Keys, stored.Bytes = r.Records, r.Written, r.Keys, r.Bytes
 	b.store(stateKey(spaceRecords, r.Id, lsn), stored)
+	if b.watched && rec.lease == nil && rec.succession == nil {
+		b.recent.add(&recentRecord{rangeID: r.Id, previous: previous, lsn: lsn, stored: stored, changes: rec.changes})
+	}
 }
 
 func (b *batch) applyChange(r *statepb.Range, c *change) {

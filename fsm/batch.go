@@ -20,6 +20,8 @@ type batch struct {
 	// The entry that is being applied has this term and size.
 	term      uint64
 	entrySize int
+	// watched says that there are followers to keep recent records for.
+	watched bool
 
 	// size counts what commands wrote. It decides where an entry is cut, so it
 	// must not depend on anything that differs between members.

@@ -105,7 +105,7 @@ func (m *Machine) run(index, term, steps uint64, do func(b *batch, step uint64))
 		var changed []kv.Span
 		err := m.db.Use(func(db *pebble.DB) error {
 			b := newBatch(m.state, db)
-			b.term = meta.TermBase + term
+			b.term, b.watched = meta.TermBase+term, m.watched.Load()
 			for ; meta.Steps < steps && b.size < batchSize && b.reader.err == nil; meta.Steps++ {
 				do(b, meta.Steps)
 			}

@@ -79,7 +79,7 @@ func (v *View) Answer(q Question, send func(*kvpb.FollowBatch) error) error {
 	}
 	// A range that is trimmed past the follower lies wholly in the image.
 	tails := slices.DeleteFunc(p.moved, func(r *statepb.Range) bool { return q.After == 0 || r.Horizon > q.After })
-	if err := a.sendRecords(newTail(tails, q.After)); err != nil {
+	if err := a.sendRecords(newTail(tails, q.After, v.recent)); err != nil {
 		return err
 	}
 	a.events = append(a.events, &kvpb.FollowEvent{Event: &kvpb.FollowEvent_Mark{Mark: a.mark(tails)}})
@@ -172,6 +172,8 @@ func (a *answer) readChange(c *statepb.Change, index, data *reader) *kvpb.Change
 	out := &kvpb.Change{Deleted: c.Deleted, Ordinal: c.Ordinal}
 	if c.Deleted {
 		out.Item = &kvpb.Item{Key: bytes.Clone(c.Key), ModLsn: a.at.lsn}
+	} else if v, kept := a.at.kept.written(c); kept {
+		out.Item = v.item(false)
 	} else {
 		out.Item = data.written(c.Key, a.at.lsn).item(false)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/go-hclog"
@@ -31,6 +32,7 @@ type Machine struct {
 	mu       sync.Mutex
 	current  *frozen // holds one reference
 	watchers map[*Watcher]struct{}
+	watched  atomic.Bool // there are watchers
 
 	pins pins
 }
@@ -45,6 +47,7 @@ type state struct {
 	tokens   *access.Table
 	heads    headCache
 	hot      *hotCache
+	recent   *recent
 	writes   writeSet // of the batch under way
 }
 
@@ -75,7 +78,7 @@ func Open(dir string, log hclog.Logger) (*Machine, error) {
 // load reads the state from disk and publishes it.
 func (m *Machine) load() error {
 	s := newState()
-	s.hot = newHotCache()
+	s.hot, s.recent = newHotCache(), newRecent()
 	err := m.db.Use(func(db *pebble.DB) error {
 		r := &reader{source: db}
 		s.read(r)

@@ -17,21 +17,24 @@ type tail struct {
 	unread []*statepb.Range
 	after  uint64
 	queue  *btree.BTreeG[upcoming]
+	// recent, unless nil, spares reads. Its records lack their running totals.
+	recent *recent
 }
 
 // upcoming is a range's next record.
 type upcoming struct {
-	rng *statepb.Range
-	lsn uint64
+	rng  *statepb.Range
+	lsn  uint64
+	kept *recentRecord // or nil
 }
 
-func newTail(ranges []*statepb.Range, after uint64) *tail {
+func newTail(ranges []*statepb.Range, after uint64, recent *recent) *tail {
 	// At one LSN older ranges come first, so a range retires before its
 	// successors begin.
 	inOrder := func(a, b upcoming) bool {
 		return cmp.Or(cmp.Compare(a.lsn, b.lsn), cmp.Compare(a.rng.Id, b.rng.Id)) < 0
 	}
-	return &tail{unread: ranges, after: after, queue: btree.NewBTreeGOptions(inOrder, btree.Options{NoLocks: true})}
+	return &tail{unread: ranges, after: after, recent: recent, queue: btree.NewBTreeGOptions(inOrder, btree.Options{NoLocks: true})}
 }
 
 // next returns the next record, or nil at the end.
@@ -43,10 +46,15 @@ func (t *tail) next(r *reader) (upcoming, *statepb.Record) {
 	t.unread = nil
 
 	next, ok := t.queue.PopMin()
-	if !ok || r.nextRecord(next.rng.Id, next.lsn-1) == 0 {
+	var record *statepb.Record
+	switch {
+	case next.kept != nil:
+		record = next.kept.record()
+	case ok && r.nextRecord(next.rng.Id, next.lsn-1) != 0:
+		record = r.record()
+	default:
 		return upcoming{}, nil
 	}
-	record := r.record()
 	t.enqueue(r, next.rng, next.lsn)
 	return next, record
 }
@@ -55,8 +63,10 @@ func (t *tail) enqueue(r *reader, rng *statepb.Range, after uint64) {
 	if after >= rng.Lsn {
 		return
 	}
-	if lsn := r.nextRecord(rng.Id, after); lsn != 0 {
-		t.queue.Set(upcoming{rng, lsn})
+	if kept := t.recent.next(rng.Id, after); kept != nil {
+		t.queue.Set(upcoming{rng, kept.lsn, kept})
+	} else if lsn := r.nextRecord(rng.Id, after); lsn != 0 {
+		t.queue.Set(upcoming{rng: rng, lsn: lsn})
 	} else {
 		r.fail(fmt.Errorf("%w: range %d has lost its records from LSN %d to %d", kv.ErrDamaged, rng.Id, after+1, rng.Lsn))
 	}

@@ -81,7 +81,7 @@ func (v *View) walk(base uint64, emit func(*statepb.Frame) error) error {
 	for _, gap := range t.gaps {
 		t.copy(versionSpan(gap.span), liveVersions(gap.floor))
 	}
-	t.copyRecords(newTail(moved, base))
+	t.copyRecords(newTail(moved, base, nil))
 	t.flush()
 	return t.err
 }

@@ -20,6 +20,7 @@ type frozen struct {
 	ranges   table
 	tokens   *access.Table
 	hot      *hotCache
+	recent   *recent
 	snapshot *pebbledb.Snapshot
 	refs     atomic.Int64
 	replaced chan struct{} // closed when there is a later commit
@@ -90,7 +91,7 @@ func (m *Machine) publish(changed []kv.Span) error {
 	}
 	next := &frozen{
 		meta: proto.CloneOf(m.state.meta), ranges: m.state.ranges.copy(), tokens: m.state.tokens,
-		hot: m.state.hot, snapshot: snapshot, replaced: make(chan struct{}),
+		hot: m.state.hot, recent: m.state.recent, snapshot: snapshot, replaced: make(chan struct{}),
 	}
 	next.refs.Store(1)
 	slices.SortFunc(changed, func(a, b kv.Span) int { return bytes.Compare(a.Start, b.Start) })

@@ -31,6 +31,7 @@ func (m *Machine) Watch(spans ...kv.Span) *Watcher {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watchers[w] = struct{}{}
+	m.watched.Store(true)
 	return w
 }
 
@@ -79,4 +80,5 @@ func (w *Watcher) Close() {
 	w.machine.mu.Lock()
 	defer w.machine.mu.Unlock()
 	delete(w.machine.watchers, w)
+	w.machine.watched.Store(len(w.machine.watchers) > 0)
 }
