@@ -5,24 +5,19 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/rangestore/rangestore/internal/wake"
 )
 
 const (
-	steerInterval = 200 * time.Millisecond
+	steerInterval = wake.Beat
 	// changeTimeout bounds one change of the configuration, with its checks.
 	changeTimeout = 3 * time.Second
 )
 
 // steer carries out the plan whenever this node leads, and notices its own removal.
 func (a *Agent) steer() {
-	ticker := time.NewTicker(steerInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-a.ctx.Done():
-			return
-		}
+	for wake.Tick(a.ctx, steerInterval) {
 		// No pause between changes: the two halves of a replacement belong together.
 		for a.cfg.Group.IsLeader() && a.step() {
 			continue

@@ -85,6 +85,9 @@ func Open(opts Options) (*DB, error) {
 		Logger:             db.faults,
 		EventListener:      db.listener(),
 	}
+	// The default scheduler wakes ten times a second in case more compactions may
+	// run at once. Here that is always one, and each starts the next as it ends.
+	db.options.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	db.options.TargetFileSizes[0] = 8 << 20
 	db.options.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	if opts.scratch {

@@ -8,10 +8,12 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/rangestore/rangestore/internal/wake"
 )
 
 const (
-	tickInterval = 250 * time.Millisecond
+	tickInterval = wake.Beat
 	// A member that owes an answer and is silent for quietTicks is probed. If it
 	// stays silent for probeTimeout more, it is frozen or out of reach.
 	quietTicks   = 3
@@ -63,15 +65,7 @@ func (w *watchdog) expect() (finish func()) {
 }
 
 func (w *watchdog) run(ctx context.Context, probe func(context.Context) error, calls, renewals *pipe) {
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
-	quiet := 0
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	for quiet := 0; wake.Tick(ctx, tickInterval); {
 		starved := max(calls.tick(), renewals.tick())
 		waiting := starved > 0 || w.rpcs.Load() > 0 || w.owed.Load()
 		if quiet++; w.heard.Swap(false) || !waiting {

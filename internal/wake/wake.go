@@ -1,5 +1,5 @@
 // Package wake lets any goroutine tell one other that there is work, without
-// waiting for it.
+// waiting for it, and times the loops that look for work by themselves.
 package wake
 
 import "context"

@@ -32,7 +32,8 @@ func startVoters(t *testing.T, ids ...string) (leader *Group, all []*Group) {
 		machine, err := fsm.Open(filepath.Join(dir, "state"), nil)
 		check(t, err)
 		g, err := Open(Config{
-			ID: id, LogPath: filepath.Join(dir, "raft.db"), LogSize: 1 << 20, Machine: machine, Logger: hclog.NewNullLogger(),
+			Quiet: func() bool { return true },
+			ID:    id, LogPath: filepath.Join(dir, "raft.db"), LogSize: 1 << 20, Machine: machine, Logger: hclog.NewNullLogger(),
 			Listener: listeners[id],
 			Dial: func(ctx context.Context, id string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, "tcp", listeners[id].Addr().String())

@@ -30,6 +30,10 @@ func (a applier) Apply(entry *raft.Log) any {
 	if a.ctx.Err() != nil {
 		return nil
 	}
+	// With no append to come, the followers need not wait for this member to apply.
+	if a.started.Load() && a.IsLeader() && entry.Index == a.raft.LastIndex() && a.Quiet() {
+		a.Announce()
+	}
 	a.health.applying.begin()
 	defer a.health.applying.end()
 	var outcome fsm.Outcome

@@ -5,11 +5,12 @@ import (
 	"sort"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
 
 const (
-	compactInterval = 200 * time.Millisecond
+	compactInterval = wake.Beat
 	flushInterval   = 30 * time.Second
 	// A log over its size is cut to 1/compactSlack below it.
 	compactSlack = 8
@@ -20,7 +21,7 @@ const (
 )
 
 func (g *Group) keepLogShort() {
-	for g.sleep(compactInterval) {
+	for g.tick(compactInterval) {
 		// Anything but damage is a full disk, which has been logged and may pass.
 		if err := g.compact(); errors.Is(err, kv.ErrDamaged) {
 			g.fail(g.aboutLog(err))

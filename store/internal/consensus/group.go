@@ -16,13 +16,17 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/peerpb"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
 
 const (
 	// electionTimeout is how long a leader may be silent, or out of touch with
-	// its quorum. Raft sends heartbeats ten times as often.
+	// its quorum.
 	electionTimeout = 500 * time.Millisecond
+	// Raft would send each peer a heartbeat at random, every 50 to 100 ms. Held for
+	// the next multiple of this, they all leave at one waking.
+	heartbeatInterval = wake.Beat / 2
 	// closeTimeout bounds each wait of Close, which a dead disk could make endless.
 	closeTimeout = 10 * time.Second
 )
@@ -48,6 +52,8 @@ type Config struct {
 	// replaced, on the goroutine that applies.
 	Applied   func(term uint64, outcome fsm.Outcome)
 	Installed func() error
+	// Quiet reports whether no command waits for the next entry.
+	Quiet func() bool
 	// OnProblem, if set, hears when [Group.Problem] changes.
 	OnProblem func(error)
 }
@@ -217,11 +223,7 @@ func Within(f func() error) error {
 }
 
 // sleep reports whether the member is still running after d.
-func (g *Group) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-g.ctx.Done():
-		return false
-	}
-}
+func (g *Group) sleep(d time.Duration) bool { return wake.Sleep(g.ctx, d) }
+
+// tick is sleep for a periodic loop.
+func (g *Group) tick(interval time.Duration) bool { return wake.Tick(g.ctx, interval) }

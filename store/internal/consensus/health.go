@@ -11,11 +11,12 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/pebbledb"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 )
 
 const (
-	healthInterval = 250 * time.Millisecond
+	healthInterval = wake.Beat
 	// stallLimit is how long one write to the disk may take.
 	stallLimit = 8 * time.Second
 	// asideTime is how long a member that steps aside leaves the others to elect
@@ -110,7 +111,7 @@ func (g *Group) writeLog(write func() error) error {
 // watchHealth touches no disk and calls nobody back, since either could hang
 // with the very disk that it watches. That is left to the next two.
 func (g *Group) watchHealth() {
-	for applied := g.Machine.Meta(); g.sleep(healthInterval); {
+	for applied := g.Machine.Meta(); g.tick(healthInterval); {
 		if meta := g.Machine.Meta(); meta != applied { // a long entry commits in parts
 			applied = meta
 			g.health.applying.note(nil)
@@ -135,7 +136,7 @@ func (g *Group) watchHealth() {
 }
 
 func (g *Group) measureRoom() {
-	for more := true; more; more = g.sleep(healthInterval) {
+	for more := true; more; more = g.tick(healthInterval) {
 		shortage := g.Machine.Shortage()
 		g.health.mu.Lock()
 		g.health.shortage = shortage

@@ -52,6 +52,9 @@ func newTransport(g *Group, logger hclog.Logger) *transport {
 // Raft would back off for up to ten seconds, and sleep through the peer's return.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
+	if heartbeat && !t.group.tick(heartbeatInterval) {
+		return t.group.Err()
+	}
 	// Raft reads the request again to learn what was appended, so it can be
 	// shortened in place.
 	var size int64

@@ -3,14 +3,18 @@ package node
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
 	"github.com/rangestore/rangestore/internal/spanset"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -23,6 +27,10 @@ const (
 	maxUnconfirmed = 3
 	// maxFollowers bounds the streams that one member serves.
 	maxFollowers = 4096
+	// An answer costs about as much as a write, however few records it has. Past
+	// this many a second for each processor, followers take turns and get more
+	// records each, so that they cannot crowd out the writers.
+	answersPerProcessor = 1500
 )
 
 // follower is one stream that this member serves.
@@ -37,8 +45,15 @@ type follower struct {
 
 // followers is soft state: it is never logged, and is gone with its streams.
 type followers struct {
+	turns *rate.Limiter
+
 	mu  sync.Mutex
 	all map[*follower]struct{}
+}
+
+func newFollowers() *followers {
+	turns := rate.NewLimiter(rate.Limit(answersPerProcessor*runtime.GOMAXPROCS(0)), maxFollowers/4)
+	return &followers{turns: turns, all: map[*follower]struct{}{}}
 }
 
 func (fs *followers) add(f *follower) error {
@@ -46,9 +61,6 @@ func (fs *followers) add(f *follower) error {
 	defer fs.mu.Unlock()
 	if len(fs.all) >= maxFollowers {
 		return fmt.Errorf("%w: the member serves %d followers", kv.ErrOverloaded, len(fs.all))
-	}
-	if fs.all == nil {
-		fs.all = map[*follower]struct{}{}
 	}
 	fs.all[f] = struct{}{}
 	return nil
@@ -120,8 +132,7 @@ func (n *Node) greet(req *kvpb.FollowRequest, send func(*kvpb.FollowBatch) error
 
 func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *fsm.Watcher, send func(*kvpb.FollowBatch) error) error {
 	// All streams tick together, so that they share one quorum round.
-	untilMark := func() time.Duration { return time.Until(time.Now().Truncate(markInterval).Add(markInterval)) }
-	tick := time.NewTimer(untilMark())
+	tick := time.NewTimer(wake.UntilTick(markInterval))
 	defer tick.Stop()
 
 	for unconfirmed, markDue := 0, true; ; {
@@ -135,6 +146,9 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 		select {
 		case <-watcher.Woken():
 			markDue = false
+			if wait := n.followers.turns.Reserve().Delay(); wait > 0 {
+				wake.Sleep(ctx, wait)
+			}
 		case <-tick.C:
 			token := f.token.Load() // the round vouches only for what came before it
 			err := n.confirm(ctx)
@@ -144,7 +158,7 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 				return err
 			}
 			markDue = true
-			tick.Reset(untilMark())
+			tick.Reset(wake.UntilTick(markInterval))
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-n.ctx.Done():

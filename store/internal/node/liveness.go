@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	expiryInterval = 100 * time.Millisecond
+	// expiryInterval is how often the leader looks while a session is nearly due.
+	expiryInterval = 50 * time.Millisecond
 	// sessionGrace is the time that a holder gets to reach a new leader. It is
 	// given once for each renewal, so elections cannot keep a dead session alive.
 	sessionGrace = 2 * time.Second
@@ -108,6 +109,13 @@ func (l *liveness) adopt(reported []*peerpb.Deadline, now time.Time) {
 			l.set(r.Session, theirs)
 		}
 	}
+}
+
+// mayFallDue reports whether a session may be due by then.
+func (l *liveness) mayFallDue(by time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.earliest.Before(by)
 }
 
 // due returns the sessions that the leader of term should expire. There are

@@ -68,7 +68,7 @@ type Node struct {
 	commands  commandQueue
 	queries   *queries
 	liveness  liveness
-	followers followers
+	followers *followers
 	scans     *semaphore.Weighted
 	sweepDue  wake.Signal
 	leaderMet wake.Signal
@@ -91,13 +91,13 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: wake.New(), leaderMet: wake.New()}
-	n.links.peers = cfg.Peers
+	n.links.peers, n.followers = cfg.Peers, newFollowers()
 	n.commands.filled, n.commands.crowded, n.queries = wake.New(), wake.New(), newQueries()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
 		Machine: machine, Logger: cfg.Logger, Peer: n.links.peerClient, Applied: n.applied, Installed: n.installed,
-		OnProblem: cfg.OnProblem,
+		Quiet: n.commands.isEmpty, OnProblem: cfg.OnProblem,
 	}
 	if cfg.Peers != nil {
 		group.Listener, group.Dial = cfg.Peers.RaftListener(), cfg.Peers.DialRaft

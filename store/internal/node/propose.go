@@ -60,6 +60,12 @@ func (q *commandQueue) add(c call) error {
 	return nil
 }
 
+func (q *commandQueue) isEmpty() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.normal)+len(q.urgent) == 0
+}
+
 func (q *commandQueue) isCrowded() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

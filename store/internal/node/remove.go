@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/internal/consensus"
@@ -139,15 +140,8 @@ func (n *Node) removalOf(id string) *statepb.Removal {
 
 // pruneLinks closes the connections to nodes that are no longer members.
 func (n *Node) pruneLinks() {
-	tick := time.NewTicker(pruneInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			n.links.keepOnly(n.group.Knows)
-			n.group.PruneStreams()
-		case <-n.ctx.Done():
-			return
-		}
+	for wake.Tick(n.ctx, pruneInterval) {
+		n.links.keepOnly(n.group.Knows)
+		n.group.PruneStreams()
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/internal/wake"
 )
 
 const (
@@ -19,15 +20,8 @@ const (
 // whileLeading proposes what plan finds to do, at intervals. Upkeep has entries
 // of its own, so it gets through however full the queue of commands is. What
 // fails is found again next time.
-func (n *Node) whileLeading(interval time.Duration, plan func(*fsm.View) (*statepb.Entry, error)) {
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-		case <-n.ctx.Done():
-			return
-		}
+func (n *Node) whileLeading(interval func() time.Duration, plan func(*fsm.View) (*statepb.Entry, error)) {
+	for wake.Tick(n.ctx, interval()) {
 		if !n.group.IsLeader() {
 			continue
 		}
@@ -44,15 +38,25 @@ func (n *Node) whileLeading(interval time.Duration, plan func(*fsm.View) (*state
 	}
 }
 
+func every(interval time.Duration) func() time.Duration {
+	return func() time.Duration { return interval }
+}
+
 func (n *Node) expireSessions() {
-	n.whileLeading(expiryInterval, func(*fsm.View) (*statepb.Entry, error) {
+	interval := func() time.Duration {
+		if n.group.IsLeader() && n.liveness.mayFallDue(time.Now().Add(wake.Beat)) {
+			return expiryInterval
+		}
+		return wake.Beat
+	}
+	n.whileLeading(interval, func(*fsm.View) (*statepb.Entry, error) {
 		return &statepb.Entry{Expiries: n.liveness.due(n.group.Term(), time.Now())}, nil
 	})
 }
 
 func (n *Node) trimHistory() {
 	var lastAgePass time.Time
-	n.whileLeading(trimInterval, func(view *fsm.View) (*statepb.Entry, error) {
+	n.whileLeading(every(trimInterval), func(view *fsm.View) (*statepb.Entry, error) {
 		var before time.Time
 		if now := time.Now(); now.Sub(lastAgePass) >= min(n.cfg.History/agePasses, maxAgeInterval) {
 			before, lastAgePass = now.Add(-n.cfg.History), now
@@ -63,7 +67,7 @@ func (n *Node) trimHistory() {
 }
 
 func (n *Node) recountRanges() {
-	n.whileLeading(recountInterval, func(view *fsm.View) (*statepb.Entry, error) {
+	n.whileLeading(every(recountInterval), func(view *fsm.View) (*statepb.Entry, error) {
 		recounts, err := view.Recount(n.ctx)
 		return &statepb.Entry{Recounts: recounts}, err
 	})
