@@ -9,7 +9,7 @@ import (
 
 const (
 	// hotCacheSize bounds the cache. To make room, entries are dropped at random.
-	hotCacheSize = 32 << 20
+	hotCacheSize = 48 << 20
 	// hotOverhead is about what an entry costs beyond its key and value.
 	hotOverhead = 144
 	// maxHotSize keeps one large item from pushing out many small ones.
