@@ -45,6 +45,7 @@ func (c *recent) add(rec *recentRecord) {
 	if len(rec.changes) == 0 || rec.size > recentSize/8 {
 		return
 	}
+	rec.changes = slices.Clone(rec.changes) // or it would keep its transaction's other changes too
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.byRange[rec.rangeID], c.byAge = append(c.byRange[rec.rangeID], rec), append(c.byAge, rec)

@@ -2,7 +2,9 @@ package fsm
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
+	"weak"
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -39,5 +41,15 @@ func TestRecentRecordsChangeNoAnswer(t *testing.T) {
 	for after := uint64(1); after <= plain.Meta().Lsn; after += 3 {
 		q := Question{Spans: []kv.Span{userKeys()}, After: after}
 		wantEqual(t, fmt.Sprint("the answer after LSN ", after), watched.follow(q), plain.follow(q))
+	}
+}
+
+func TestRecentRecordKeepsNoOtherChangeAlive(t *testing.T) {
+	changes := []*change{{version: version{key: []byte("a")}}, {version: version{key: []byte("z")}}}
+	c, other := newRecent(), weak.Make(changes[1])
+	c.add(&recentRecord{rangeID: 1, lsn: 2, changes: changes[:1]})
+	runtime.GC()
+	if other.Value() != nil || c.next(1, 1) == nil {
+		t.Fatal("the record is gone, or holds on to another range's change")
 	}
 }

@@ -61,7 +61,7 @@ func startGossip(cfg Config) (*gossip, error) {
 	c.Logger = log.New(g, "", 0)
 	c.ProbeInterval, c.ProbeTimeout = probeInterval, probeInterval/2
 	c.GossipInterval = time.Second // news also rides on the probes
-	c.AwarenessMaxMultiplier = 1 // never stretch a probe
+	c.AwarenessMaxMultiplier = 1   // never stretch a probe
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult = suspicionProbes, 2
 	c.TCPTimeout = streamTimeout
 	c.EnableCompression = false

@@ -24,9 +24,6 @@ const (
 	// electionTimeout is how long a leader may be silent, or out of touch with
 	// its quorum.
 	electionTimeout = 500 * time.Millisecond
-	// Raft would send each peer a heartbeat at random, every 50 to 100 ms. Held for
-	// the next multiple of this, they all leave at one waking.
-	heartbeatInterval = wake.Beat / 2
 	// closeTimeout bounds each wait of Close, which a dead disk could make endless.
 	closeTimeout = 10 * time.Second
 )

@@ -23,6 +23,7 @@ type transport struct {
 	// The concrete type is embedded so that its optional interfaces show.
 	*raft.NetworkTransport
 	group   *Group
+	pace    pace
 	streams *streams
 	inbox   chan raft.RPC
 	beats   chan raft.RPC
@@ -52,8 +53,11 @@ func newTransport(g *Group, logger hclog.Logger) *transport {
 // Raft would back off for up to ten seconds, and sleep through the peer's return.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
-	if heartbeat && !t.group.tick(heartbeatInterval) {
-		return t.group.Err()
+	if heartbeat {
+		if !t.pace.hold(t.group.ctx) {
+			return t.group.Err()
+		}
+		defer t.pace.answered(time.Now())
 	}
 	// Raft reads the request again to learn what was appended, so it can be
 	// shortened in place.

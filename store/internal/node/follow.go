@@ -31,6 +31,8 @@ const (
 	// this many a second for each processor, followers take turns and get more
 	// records each, so that they cannot crowd out the writers.
 	answersPerProcessor = 1500
+	// maxTurnWait keeps a turn from making marks much later.
+	maxTurnWait = markInterval / 2
 )
 
 // follower is one stream that this member serves.
@@ -54,6 +56,17 @@ type followers struct {
 func newFollowers() *followers {
 	turns := rate.NewLimiter(rate.Limit(answersPerProcessor*runtime.GOMAXPROCS(0)), maxFollowers/4)
 	return &followers{turns: turns, all: map[*follower]struct{}{}}
+}
+
+func (fs *followers) awaitTurn(ctx context.Context) {
+	turn := fs.turns.Reserve()
+	wait := turn.Delay()
+	if wait > maxTurnWait {
+		turn.Cancel()
+	}
+	if wait > 0 {
+		wake.Sleep(ctx, min(wait, maxTurnWait))
+	}
 }
 
 func (fs *followers) add(f *follower) error {
@@ -146,9 +159,7 @@ func (n *Node) serve(ctx context.Context, f *follower, q fsm.Question, watcher *
 		select {
 		case <-watcher.Woken():
 			markDue = false
-			if wait := n.followers.turns.Reserve().Delay(); wait > 0 {
-				wake.Sleep(ctx, wait)
-			}
+			n.followers.awaitTurn(ctx)
 		case <-tick.C:
 			token := f.token.Load() // the round vouches only for what came before it
 			err := n.confirm(ctx)
