@@ -137,23 +137,22 @@ func (v *View) Scan(req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) erro
 		return err
 	}
 	for more := true; more; {
-		page, size := &kvpb.ScanPage{Lsn: at}, 0
+		page := pageBuilder{keysOnly: req.GetKeysOnly()}
 		more = false
 		err := v.read(func(r *reader) {
 			for found := range r.scan(span, at) {
-				if more = size >= pageSize; more {
+				if more = page.full(); more {
 					span.Start = found.key
 					return
 				}
-				item := found.item(req.GetKeysOnly())
-				page.Items, size = append(page.Items, item), size+len(item.Key)+len(item.Value)+itemOverhead
+				page.add(found)
 				if left--; left == 0 {
 					return
 				}
 			}
 		})
 		if err == nil {
-			err = send(page)
+			err = send(&kvpb.ScanPage{Lsn: at, Items: page.items})
 		}
 		if err != nil {
 			return err

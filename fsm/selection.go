@@ -133,39 +133,36 @@ func (v *View) scanSelection(req *kvpb.ScanRequest, send func(*kvpb.ScanPage) er
 	at, scanned := cmp.Or(s.At, v.meta.Lsn), false
 	var rest []version
 	for !scanned || len(rest) > 0 {
-		page, size := &kvpb.ScanPage{Lsn: v.meta.Lsn}, 0
-		add := func(found version) {
-			item := found.item(req.KeysOnly)
-			page.Items, size = append(page.Items, item), size+len(item.Key)+len(item.Value)+itemOverhead
-		}
+		found := pageBuilder{keysOnly: req.KeysOnly}
 		var refusal error
 		err := v.read(func(r *reader) {
 			if !scanned {
-				for found := range r.scan(span, at) {
-					if size >= pageSize || refusal != nil {
-						span.Start = found.key
+				for v := range r.scan(span, at) {
+					if found.full() || refusal != nil {
+						span.Start = v.key
 						return
 					}
 					var next bool
-					if next, refusal = s.offer(found); next {
-						add(found)
+					if next, refusal = s.offer(v); next {
+						found.add(v)
 					} else {
-						size += itemOverhead
+						found.size += itemOverhead
 					}
 				}
 				scanned, rest = true, s.rest()
 			}
-			for ; len(rest) > 0 && size < pageSize; rest = rest[1:] {
+			for ; len(rest) > 0 && !found.full(); rest = rest[1:] {
 				if req.KeysOnly {
-					add(rest[0])
+					found.add(rest[0])
 				} else {
-					add(r.get(rest[0].key, at))
+					found.add(r.get(rest[0].key, at))
 				}
 			}
 		})
 		if err := cmp.Or(err, refusal); err != nil {
 			return err
 		}
+		page := &kvpb.ScanPage{Lsn: v.meta.Lsn, Items: found.items}
 		if scanned && len(rest) == 0 {
 			page.Count, page.More = s.count, s.more()
 		}

@@ -32,7 +32,7 @@ const (
 	// stream window, and is in no other stream's way.
 	connWindow     = 16 << 20
 	requestWindow  = 1 << 20
-	responseWindow = 256 << 10
+	responseWindow = 1 << 20
 
 	// connectTimeout bounds one attempt to connect, with its handshake.
 	connectTimeout = 2 * time.Second

@@ -30,7 +30,7 @@ const (
 	// An answer costs about as much as a write, however few records it has. Past
 	// this many a second for each processor, followers take turns and get more
 	// records each, so that they cannot crowd out the writers.
-	answersPerProcessor = 1500
+	answersPerProcessor = 1000
 	// maxTurnWait keeps a turn from making marks much later.
 	maxTurnWait = markInterval / 2
 )
