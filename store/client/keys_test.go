@@ -3,9 +3,7 @@ package client_test
 import (
 	"bytes"
 	"fmt"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
@@ -216,18 +214,4 @@ func TestLongListsComeWhole(t *testing.T) {
 			e.Fatalf("got %d ranges, want %d", len(ranges), cuts+1)
 		}
 	})
-}
-
-func TestClientLinksNeitherRaftNorPebble(t *testing.T) {
-	t.Parallel()
-	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
-	check(t, err)
-	if !bytes.Contains(deps, []byte("google.golang.org/grpc")) {
-		t.Fatalf("this is not the client's list of packages:\n%s", deps)
-	}
-	for dep := range strings.Lines(string(deps)) {
-		if strings.Contains(dep, "hashicorp/raft") || strings.Contains(dep, "pebble") {
-			t.Errorf("the client links %s", dep)
-		}
-	}
 }

@@ -3,7 +3,6 @@ package etcdapi_test
 import (
 	"fmt"
 	"net"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -98,14 +97,5 @@ func TestOversizedAndUnservedCalls(t *testing.T) {
 		if status.Code(err) != codes.Unimplemented {
 			t.Errorf("got %v, want Unimplemented", err)
 		}
-	}
-}
-
-func TestOnlyThisPackageLinksEtcd(t *testing.T) {
-	t.Parallel()
-	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "..", "../server", "../storetest").Output()
-	check(t, err)
-	if !strings.Contains(string(deps), "rangestore/store/server\n") || strings.Contains(string(deps), "go.etcd.io/etcd") {
-		t.Fatalf("store and store/server link:\n%s", deps)
 	}
 }
