@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
@@ -64,7 +65,7 @@ func TestUnsoundStateIsRefused(t *testing.T) {
 		change(frames[0], frames[1])
 		sealed := seal(t, frames)
 		t.Run(name, func(t *testing.T) {
-			_, err := CheckBackup(bytes.NewReader(append([]byte(transfer.BackupHeader), sealed...)))
+			_, err := CheckBackup(hidden.Key{}, bytes.NewReader(append([]byte(transfer.BackupHeader), sealed...)))
 			wantError(t, err, kv.ErrDamaged, "transfer")
 			wantError(t, m.install(sealed), kv.ErrDamaged, "transfer")
 		})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
@@ -34,7 +35,7 @@ func (v *View) BackupSize() (size int64) {
 
 // CheckBackup reads all of a backup and describes it. If it succeeds, so does
 // [Machine.Restore], as far as the backup is concerned.
-func CheckBackup(backup io.Reader) (kv.Manifest, error) {
+func CheckBackup(_ hidden.Key, backup io.Reader) (kv.Manifest, error) {
 	var a *audit
 	meta, err := transfer.ReadBackup(backup, func(frame *statepb.Frame) (err error) {
 		if a != nil {

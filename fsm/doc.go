@@ -1,6 +1,7 @@
 // Package fsm is the state machine: it turns committed Raft entries into keys,
 // ranges, sessions and history, kept in Pebble. Programs use it through package
-// store; its API serves that package and may change with it.
+// store, and nothing here is promised to them: every function takes an internal
+// type, so that other modules cannot run it.
 //
 // A command is first decided, which reads the state and yields a response and
 // records, and then applied, which is the only way a range changes. Neither

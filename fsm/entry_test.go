@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -118,7 +119,7 @@ func TestNewerStateIsRefused(t *testing.T) {
 	check(t, m.db.Use(func(db *pebble.DB) error { return db.Set(stateKey(spaceMeta), meta, pebble.NoSync) }))
 	check(t, m.Close())
 	for range 2 { // the first refusal leaves the directory unlocked and unchanged
-		_, err = Open(m.dir, hclog.NewNullLogger())
+		_, err = Open(hidden.Key{}, m.dir, hclog.NewNullLogger())
 		wantError(t, err, kv.ErrVersion, "the stored state has format version 2")
 	}
 }
@@ -216,7 +217,7 @@ func TestReadManifest(t *testing.T) {
 	m := newMember(t)
 	m.must(splitReq("m"), txnReq(putOp("z", nil)))
 	check(t, m.Close())
-	got, err := ReadManifest(m.dir)
+	got, err := ReadManifest(hidden.Key{}, m.dir)
 	check(t, err)
 	if got.StoreID != "test" || got.LSN != 3 || got.RaftIndex != 1 || len(got.Ranges) != 2 || got.Ranges[1].Position.AppliedLSN != 3 {
 		t.Fatalf("got %+v", got)

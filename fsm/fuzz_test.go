@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
@@ -91,7 +92,7 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		m.sweep()
-		_, err := CheckBackup(bytes.NewReader(m.backup()))
+		_, err := CheckBackup(hidden.Key{}, bytes.NewReader(m.backup()))
 		check(t, err)
 	})
 }
@@ -132,7 +133,7 @@ func FuzzBackupEntry(f *testing.F) {
 // restore to the same manifest, and begin a timeline that serves.
 func restoreSealed(t *testing.T, frames []*statepb.Frame) {
 	backup := append([]byte(transfer.BackupHeader), seal(t, frames)...)
-	manifest, err := CheckBackup(bytes.NewReader(backup))
+	manifest, err := CheckBackup(hidden.Key{}, bytes.NewReader(backup))
 	if err != nil {
 		wantUnreadable(t, err)
 		return

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -42,7 +43,7 @@ func newMember(t testing.TB) *member {
 
 func (m *member) open(dir string) {
 	m.t.Helper()
-	machine, err := Open(dir, hclog.NewNullLogger())
+	machine, err := Open(hidden.Key{}, dir, hclog.NewNullLogger())
 	check(m.t, err)
 	m.Machine, m.dir = machine, dir
 	t := m.t

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/internal/access"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
@@ -34,7 +35,8 @@ type Machine struct {
 	watchers map[*Watcher]struct{}
 	watched  atomic.Bool // there are watchers
 
-	pins pins
+	pins     pins
+	refusals refusals
 }
 
 // state is what applying an entry needs in memory. Between batches, all of it is
@@ -60,7 +62,7 @@ func newState() *state {
 
 // Open opens the state in dir, or creates that of a new store. It reads the
 // ranges, sessions and request memory, but no keys and no history.
-func Open(dir string, log hclog.Logger) (*Machine, error) {
+func Open(_ hidden.Key, dir string, log hclog.Logger) (*Machine, error) {
 	db, err := pebbledb.Open(pebbledb.Options{
 		Dir: dir, Logger: log, Comparer: newComparer(), CacheSize: blockCacheSize, MemTableSize: memTableSize,
 		Collectors: []func() pebble.BlockPropertyCollector{newLSNCollector},

@@ -6,12 +6,13 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/kv"
 )
 
 // ReadManifest describes the state in dir, which must not be open, and changes nothing.
-func ReadManifest(dir string) (kv.Manifest, error) {
+func ReadManifest(_ hidden.Key, dir string) (kv.Manifest, error) {
 	db, err := pebbledb.Open(pebbledb.Options{Dir: dir, Comparer: newComparer(), ReadOnly: true})
 	if err != nil {
 		return kv.Manifest{}, err

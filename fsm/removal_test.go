@@ -7,12 +7,13 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 )
 
 func TestRemovalsAreKeptOnceAndBounded(t *testing.T) {
 	dir := t.TempDir()
-	m, err := Open(dir, hclog.NewNullLogger())
+	m, err := Open(hidden.Key{}, dir, hclog.NewNullLogger())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +26,7 @@ func TestRemovalsAreKeptOnceAndBounded(t *testing.T) {
 	if err := m.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if m, err = Open(dir, hclog.NewNullLogger()); err != nil {
+	if m, err = Open(hidden.Key{}, dir, hclog.NewNullLogger()); err != nil {
 		t.Fatal(err)
 	}
 	if kept := m.Meta().Removals; len(kept) != maxRemovals || kept[0].Id != "3" {

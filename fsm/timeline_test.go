@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/internal/transfer"
 	"github.com/rangestore/rangestore/kv"
@@ -109,13 +110,13 @@ func TestBackupIsCheckedToItsEnd(t *testing.T) {
 	t.Parallel()
 	m, _ := livedIn(t)
 	backup := m.backup()
-	manifest, err := CheckBackup(bytes.NewReader(backup))
+	manifest, err := CheckBackup(hidden.Key{}, bytes.NewReader(backup))
 	if err != nil || manifest.LSN != m.Meta().Lsn || len(manifest.Ranges) != 2 {
 		t.Fatalf("the manifest is %+v, %v", manifest, err)
 	}
 	refused := func(backup []byte, kind error, naming string) {
 		t.Helper()
-		_, err := CheckBackup(bytes.NewReader(backup))
+		_, err := CheckBackup(hidden.Key{}, bytes.NewReader(backup))
 		wantError(t, err, kind, naming)
 	}
 	version := len(transfer.BackupHeader) - 1

@@ -1,6 +1,6 @@
 // Package membership finds a node's peers, forms the cluster, and decides who
-// ought to be a voter. It knows nothing of keys. Package store runs it; programs
-// have no need to.
+// ought to be a voter. It knows nothing of keys. Package store runs it. Nothing
+// here is promised to other modules, which cannot call [Start].
 //
 // Three things go on. Every node surveys its join addresses: one without a store
 // to find a cluster or to found one, a member to find peers that moved or were
@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/rangestore/rangestore/internal/hidden"
 )
 
 // Config describes the node that membership runs for.
@@ -120,7 +122,7 @@ const (
 var errClosed = errors.New("membership has stopped")
 
 // Start starts an agent. It does not wait for other nodes.
-func Start(cfg Config) (*Agent, error) {
+func Start(_ hidden.Key, cfg Config) (*Agent, error) {
 	a := &Agent{cfg: cfg, started: time.Now(), nextReport: firstReport, placed: make(chan struct{})}
 	a.obstacle = errors.New("the join addresses have not answered yet")
 	if err := a.resumeFounding(); err != nil {

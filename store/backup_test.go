@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/inproc"
 )
 
 // meddled is a node whose backups pass a test on their way.
@@ -39,7 +41,7 @@ func TestBackupIsOneLSNAndIsCheckedAsItArrives(t *testing.T) {
 		put(t, s.Client(), fmt.Sprint("k", i), strings.Repeat("v", 512<<10))
 	}
 	backUpThrough := func(w io.Writer, meddle func(int, *kvpb.BackupChunk) error) (kv.Manifest, error) {
-		c := client.New(meddled{s.Backend(), meddle})
+		c := inproc.Client(meddled{hidden.Of(s).Backend, meddle})
 		defer func() { must(t, c.Close()) }()
 		return c.Backup(within(t, patience), w, client.BackupOptions{})
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -19,7 +20,7 @@ import (
 
 func term(t *testing.T, s *store.Store) uint64 {
 	t.Helper()
-	status, err := s.Backend().Status(within(t, patience), &kvpb.StatusRequest{Local: true})
+	status, err := hidden.Of(s).Backend.Status(within(t, patience), &kvpb.StatusRequest{Local: true})
 	must(t, err)
 	return status.GetTerm()
 }
@@ -101,7 +102,7 @@ func TestUncommittedTailIsNeverApplied(t *testing.T) {
 	c.Isolate(old)
 	// A node has few entries in flight, so a long tail takes going around it.
 	const tailLength = 100
-	group := c.Store(old).Backend().(*node.Node).Group()
+	group := hidden.Of(c.Store(old)).Backend.(*node.Node).Group()
 	var tail sync.WaitGroup
 	for n := range tailLength {
 		op := &kvpb.Op{Kind: kvpb.Op_KIND_PUT, Key: fmt.Append(nil, "tail/", n)}

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -94,7 +95,7 @@ func wantValue(t *testing.T, c *client.Client, key, want string) {
 // putOnce makes one attempt at a write, where a client would retry.
 func putOnce(s *store.Store, key string, done func(*kvpb.Response)) {
 	op := &kvpb.Op{Kind: kvpb.Op_KIND_PUT, Key: []byte(key), Value: []byte("v")}
-	s.Backend().Call(&kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{op}}}}, done)
+	hidden.Of(s).Backend.Call(&kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{op}}}}, done)
 }
 
 // wantRoles waits until s counts that many voters, the leader included, and learners.

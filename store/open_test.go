@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -149,8 +150,8 @@ func wantClosed(t *testing.T, s *store.Store) {
 	ctx := t.Context()
 	_, putErr := s.Client().Put(ctx, []byte("k"), nil)
 	_, getErr := s.Client().Get(ctx, []byte("k"))
-	_, statusErr := s.Backend().Status(ctx, &kvpb.StatusRequest{})
-	scanErr := s.Backend().Scan(ctx, &kvpb.ScanRequest{Stale: true}, func(*kvpb.ScanPage) error { return nil })
+	_, statusErr := hidden.Of(s).Backend.Status(ctx, &kvpb.StatusRequest{})
+	scanErr := hidden.Of(s).Backend.Scan(ctx, &kvpb.ScanRequest{Stale: true}, func(*kvpb.ScanPage) error { return nil })
 	for i, err := range []error{s.Err(), s.Ready(ctx), putErr, getErr, statusErr, scanErr} {
 		if !errors.Is(err, kv.ErrClosed) {
 			t.Fatalf("call %d after Close: %v", i, err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -31,7 +32,7 @@ func TestAFloodIsRefusedAndRenewalsPassIt(t *testing.T) {
 		key := fmt.Sprint("flood/", sent)
 		op := &kvpb.Op{Kind: kvpb.Op_KIND_PUT, Key: []byte(key), Value: value}
 		flood.Add(1)
-		s.Backend().Call(&kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{op}}}}, func(resp *kvpb.Response) {
+		hidden.Of(s).Backend.Call(&kvpb.Request{Op: &kvpb.Request_Txn{Txn: &kvpb.Txn{ThenOps: []*kvpb.Op{op}}}}, func(resp *kvpb.Response) {
 			defer flood.Done()
 			answered.Add(1)
 			if err := backend.DecodeError(resp.GetError()); errors.Is(err, kv.ErrOverloaded) {
@@ -45,7 +46,7 @@ func TestAFloodIsRefusedAndRenewalsPassIt(t *testing.T) {
 	// Answers come in the order of the log, so this counts what the renewal passed.
 	passed := make(chan int64, 1)
 	renewal := &kvpb.RenewSession{Fence: &kvpb.Fence{RangeId: lease.Fence().RangeID, Term: lease.Fence().Term, Epoch: lease.Fence().Epoch}}
-	s.Backend().Call(&kvpb.Request{Op: &kvpb.Request_RenewSession{RenewSession: renewal}}, func(resp *kvpb.Response) {
+	hidden.Of(s).Backend.Call(&kvpb.Request{Op: &kvpb.Request_RenewSession{RenewSession: renewal}}, func(resp *kvpb.Response) {
 		if resp.GetError() != nil {
 			t.Error(resp.GetError())
 		}

@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 
-	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/rpc"
 )
 
@@ -23,7 +22,3 @@ func (s *Store) withMismatch(notReady error) error {
 	}
 	return fmt.Errorf("%w; the node at %s", notReady, fmt.Sprint(s.port.Mismatch()))
 }
-
-// Checker returns the check of tokens as package store/server needs it, or nil
-// if the node has no secret.
-func (s *Store) Checker() *access.Checker { return s.checker }

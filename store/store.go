@@ -19,12 +19,14 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rangestore/rangestore/internal/access"
-	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/membership"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/inproc"
 	"github.com/rangestore/rangestore/store/internal/node"
 	"github.com/rangestore/rangestore/store/internal/nodedir"
 	"github.com/rangestore/rangestore/store/internal/peer"
@@ -39,12 +41,13 @@ const (
 
 // Store is one running node. It is safe for concurrent use.
 type Store struct {
+	hiddenParts
+
 	log      hclog.Logger
 	peerAddr string
 	dir      *nodedir.Dir
 	port     *peer.Port // nil without a peer address
 	node     *node.Node
-	checker  *access.Checker // nil without a secret
 	agent    *membership.Agent
 	client   *client.Client
 	// closers close the parts, and are in the order in which those were opened.
@@ -133,19 +136,33 @@ func (s *Store) openParts(opts Options) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.closeNode)
+	shared := hidden.Of(s)
+	shared.Backend, shared.Local = s.node, s.node
 	if !opts.Secret.IsZero() {
-		s.checker = access.NewChecker(s.node, opts.Secret)
+		shared.Checker = access.NewChecker(s.node, opts.Secret)
 	}
 
-	s.agent, err = membership.Start(membership.Config{
+	s.agent, err = membership.Start(hidden.Key{}, membership.Config{
 		ID: s.ID(), Name: name, Addr: s.peerAddr, Join: opts.Join, Expect: opts.Expect, ReplaceAfter: opts.ReplaceAfter,
 		Directory: s.dir, Group: s.node.Group(), Network: network, Logger: s.log.Named("membership"),
 	})
 	if err != nil {
 		return err
 	}
-	s.client = client.New(s.node)
+	s.client = inproc.Client(s.node)
 	s.closers = append(s.closers, s.agent.Close, s.client.Close)
+	return s.registerMetrics(opts.Metrics)
+}
+
+func (s *Store) registerMetrics(registry prometheus.Registerer) error {
+	if registry == nil {
+		return nil
+	}
+	unregister, err := s.node.RegisterMetrics(registry)
+	if err != nil {
+		return fmt.Errorf("register the node's metrics: %w", err)
+	}
+	s.closers = append(s.closers, func() error { unregister(); return nil })
 	return nil
 }
 
@@ -243,10 +260,3 @@ func (s *Store) timeline() uint64 {
 
 // PeerAddr returns the address at which other nodes reach this one, or "".
 func (s *Store) PeerAddr() string { return s.peerAddr }
-
-// Backend returns the node as package store/server needs it. Programs use
-// [Store.Client].
-func (s *Store) Backend() backend.Backend { return s.node }
-
-// Local returns what the node knows by itself, as package store/etcdapi needs it.
-func (s *Store) Local() backend.Local { return s.node }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/internal/node"
 	"github.com/rangestore/rangestore/store/internal/nodedir"
@@ -86,7 +87,7 @@ func Restore(ctx context.Context, file, dir string, opts TimelineOptions) (_ New
 		return NewTimeline{}, err
 	}
 	defer func() { err = errors.Join(err, backup.Close()) }()
-	if _, err := fsm.CheckBackup(cancellable{ctx, backup}); err != nil {
+	if _, err := fsm.CheckBackup(hidden.Key{}, cancellable{ctx, backup}); err != nil {
 		return NewTimeline{}, backupError(ctx, file, err)
 	}
 	if _, err := backup.Seek(0, io.SeekStart); err != nil {
@@ -241,7 +242,7 @@ func inspectBackup(file string) (_ kv.Manifest, err error) {
 		return kv.Manifest{}, err
 	}
 	defer func() { err = errors.Join(err, backup.Close()) }()
-	manifest, err := fsm.CheckBackup(backup)
+	manifest, err := fsm.CheckBackup(hidden.Key{}, backup)
 	if err != nil {
 		return kv.Manifest{}, fmt.Errorf("%s: %w", file, err)
 	}

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rangestore/rangestore/integration/jepsen/history"
-	"github.com/rangestore/rangestore/integration/jepsen/nemesis"
-	"github.com/rangestore/rangestore/integration/jepsen/report"
-	"github.com/rangestore/rangestore/integration/jepsen/testbed"
-	"github.com/rangestore/rangestore/integration/jepsen/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/history"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/nemesis"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/report"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/testbed"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
 )

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rangestore/rangestore/integration/jepsen/history"
-	"github.com/rangestore/rangestore/integration/jepsen/report"
-	"github.com/rangestore/rangestore/integration/jepsen/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/history"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/report"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
 	"github.com/rangestore/rangestore/kv"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rangestore/rangestore/integration/jepsen/verdict"
-	"github.com/rangestore/rangestore/integration/jepsen/workload"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload"
 )
 
 // loads are the workloads of a run, which take each step together.

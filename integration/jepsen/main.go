@@ -15,9 +15,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/rangestore/rangestore/integration/jepsen/report"
-	"github.com/rangestore/rangestore/integration/jepsen/testbed"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/pipelines"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/report"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/testbed"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/pipelines"
 )
 
 const (

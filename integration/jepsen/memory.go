@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rangestore/rangestore/integration/jepsen/testbed"
-	"github.com/rangestore/rangestore/integration/jepsen/workload"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/testbed"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload"
 )
 
 const memoryInterval = 100 * time.Millisecond

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rangestore/rangestore/integration/jepsen/nemesis"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/nemesis"
 )
 
 // minDuration leaves time for one fault.

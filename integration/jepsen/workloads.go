@@ -1,18 +1,18 @@
 package main
 
 import (
-	"github.com/rangestore/rangestore/integration/jepsen/workload"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/bank"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/counter"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/etcd"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/followers"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/ledger"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/listappend"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/owners"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/pipelines"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/pressure"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/register"
-	"github.com/rangestore/rangestore/integration/jepsen/workload/sparse"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/bank"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/counter"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/etcd"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/followers"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/ledger"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/listappend"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/owners"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/pipelines"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/pressure"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/register"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/workload/sparse"
 )
 
 // workloads has every workload, under its name in the -workloads flag.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -42,7 +43,7 @@ func TestARevokedAdminCannotOperateThroughAMemberThatLags(t *testing.T) {
 		},
 	} {
 		for committed, want := range map[*access.Table]error{known: nil, access.NewTable(nil): kv.ErrDenied, nil: kv.ErrUnavailable} {
-			caller, err := access.NewChecker(&laggard{s.Store(0).Backend(), known, committed}, s.secret).Admit(s.ctx, token)
+			caller, err := access.NewChecker(&laggard{hidden.Of(s.Store(0)).Backend, known, committed}, s.secret).Admit(s.ctx, token)
 			check(t, err)
 			if err := operate(caller); !errors.Is(err, want) {
 				t.Errorf("%s gave %v, want %v", name, err, want)

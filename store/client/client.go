@@ -31,6 +31,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -49,7 +50,12 @@ type Options struct {
 	Token kv.Token
 	// Logger hears of failovers and of lost sessions and leases. Nil is silent.
 	Logger hclog.Logger
+
+	inProcess
 }
+
+// inProcess is a backend to call in place of endpoints. Only package inproc sets it.
+type inProcess = hidden.Field[backend.Backend]
 
 // Client is a handle on one store. Share it: concurrent calls travel together,
 // which is where the store's throughput comes from.
@@ -72,6 +78,11 @@ var errClosed = fmt.Errorf("the client is %w", kv.ErrClosed)
 // for any of them; [Client.Ready] waits. The client stays with the first store
 // that it meets, and refuses members of another with [kv.ErrWrongStore].
 func Dial(opts Options) (*Client, error) {
+	if b := *hidden.Of(&opts); b != nil {
+		c := newClient(opts.Logger)
+		c.members.add(&member{Backend: b})
+		return c, nil
+	}
 	if len(opts.Endpoints) == 0 {
 		return nil, fmt.Errorf("%w: no endpoints were given", kv.ErrInvalid)
 	}
@@ -93,14 +104,6 @@ func Dial(opts Options) (*Client, error) {
 		c.spawn(func() { c.members.steer(c.ctx) })
 	}
 	return c, nil
-}
-
-// New returns a client of a node in this process. It is for package store;
-// programs call Client on the store that they opened.
-func New(b backend.Backend) *Client {
-	c := newClient(nil)
-	c.members.add(&member{Backend: b})
-	return c
 }
 
 func newClient(log hclog.Logger) *Client {

@@ -12,11 +12,13 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/inproc"
 )
 
 const (
@@ -43,7 +45,7 @@ type tap struct {
 
 func (tp *tap) meddle(m meddler) { tp.meddler.Store(&m) }
 
-func (tp *tap) pass(req *kvpb.Request, done reply) { tp.node.Load().Backend().Call(req, done) }
+func (tp *tap) pass(req *kvpb.Request, done reply) { hidden.Of(tp.node.Load()).Backend.Call(req, done) }
 
 // meddleOnce gives m the first request that matches, and passes all others.
 func (tp *tap) meddleOnce(matches func(*kvpb.Request) bool, m meddler) {
@@ -83,27 +85,27 @@ func (tp *tap) Call(req *kvpb.Request, done reply) {
 }
 
 func (tp *tap) Scan(ctx context.Context, req *kvpb.ScanRequest, send func(*kvpb.ScanPage) error) error {
-	return tp.node.Load().Backend().Scan(ctx, req, send)
+	return hidden.Of(tp.node.Load()).Backend.Scan(ctx, req, send)
 }
 
 func (tp *tap) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, send func(*kvpb.FollowBatch) error) error {
-	return tp.node.Load().Backend().Follow(ctx, req, acks, send)
+	return hidden.Of(tp.node.Load()).Backend.Follow(ctx, req, acks, send)
 }
 
 func (tp *tap) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error) {
-	return tp.node.Load().Backend().Status(ctx, req)
+	return hidden.Of(tp.node.Load()).Backend.Status(ctx, req)
 }
 
 func (tp *tap) Backup(ctx context.Context, req *kvpb.BackupRequest, send func(*kvpb.BackupChunk) error) error {
-	return tp.node.Load().Backend().Backup(ctx, req, send)
+	return hidden.Of(tp.node.Load()).Backend.Backup(ctx, req, send)
 }
 
 func (tp *tap) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
-	return tp.node.Load().Backend().Verify(ctx, req)
+	return hidden.Of(tp.node.Load()).Backend.Verify(ctx, req)
 }
 
 func (tp *tap) RemoveMember(ctx context.Context, req *kvpb.RemoveMemberRequest) (*kvpb.RemoveMemberResponse, error) {
-	return tp.node.Load().Backend().RemoveMember(ctx, req)
+	return hidden.Of(tp.node.Load()).Backend.RemoveMember(ctx, req)
 }
 
 func isTxn(req *kvpb.Request) bool     { return req.GetTxn() != nil }
@@ -112,7 +114,7 @@ func isAcquire(req *kvpb.Request) bool { return req.GetAcquire() != nil }
 // transport connects a client to a tap.
 type transport func(t *testing.T, tp *tap) *client.Client
 
-func inProcess(t *testing.T, tp *tap) *client.Client { return closing(t, client.New(tp)) }
+func inProcess(t *testing.T, tp *tap) *client.Client { return closing(t, inproc.Client(tp)) }
 
 func overGRPC(t *testing.T, tp *tap) *client.Client { return dial(t, listen(t, tp)) }
 

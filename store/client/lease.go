@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
@@ -15,6 +16,8 @@ import (
 // fence, which the store checks as it applies them. Once it is lost they return
 // [kv.ErrFenced], also when the context that they were given is the lease's own.
 type Lease struct {
+	hiddenAttempter
+
 	session   *Session
 	span      kv.Span
 	fence     kv.Fence
@@ -31,6 +34,7 @@ func newLease(s *Session, r kv.Range) *Lease {
 	fence := r.Fence()
 	l := &Lease{session: s, span: r.Span, fence: fence, wireFence: convert.FencePB(fence), audited: fence.Epoch}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	hidden.Of(l).lease = l
 	return l
 }
 
@@ -71,7 +75,7 @@ func (l *Lease) Delete(ctx context.Context, key []byte) (kv.Result, error) {
 // Txn runs txn with the lease's fence added to those that it carries. It may
 // also touch open ranges, and ranges that its other fences cover.
 func (l *Lease) Txn(ctx context.Context, txn kv.Txn) (kv.Result, error) {
-	result, doubt, err := l.Attempt(ctx, txn)
+	result, doubt, err := attempter{l}.Attempt(ctx, txn)
 	if doubt != nil {
 		doubt.call.finish()
 	}

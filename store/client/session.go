@@ -44,20 +44,23 @@ type Session struct {
 }
 
 // SessionOption configures [Client.NewSession].
-type SessionOption func(*kvpb.OpenSession)
+type SessionOption func(*sessionOptions)
+
+type sessionOptions struct{ metadata []byte }
 
 // Metadata attaches bytes, such as an address, that [Client.Sessions] shows.
 func Metadata(metadata []byte) SessionOption {
-	return func(open *kvpb.OpenSession) { open.Metadata = bytes.Clone(metadata) }
+	return func(o *sessionOptions) { o.metadata = bytes.Clone(metadata) }
 }
 
 // NewSession opens a session that the store ends once it has gone unrenewed
 // for ttl. The name is a label, and need not be unique. Ctx bounds only the opening.
 func (c *Client) NewSession(ctx context.Context, name string, ttl time.Duration, opts ...SessionOption) (*Session, error) {
-	open := &kvpb.OpenSession{Name: name, TtlMs: ttl.Milliseconds()}
+	var o sessionOptions
 	for _, opt := range opts {
-		opt(open)
+		opt(&o)
 	}
+	open := &kvpb.OpenSession{Name: name, TtlMs: ttl.Milliseconds(), Metadata: o.metadata}
 	s := &Session{
 		client: c, ttl: ttl.Truncate(time.Millisecond),
 		audit: wake.New(), leases: make(map[kv.Fence]*Lease),

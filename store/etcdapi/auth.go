@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 )
 
@@ -46,7 +47,7 @@ type authServer struct {
 // what later calls carry. So a login leaves no state, holds on every member, and
 // ends when the token is revoked.
 func (s authServer) Authenticate(ctx context.Context, req *pb.AuthenticateRequest) (*pb.AuthenticateResponse, error) {
-	checker := s.Store.Checker()
+	checker := hidden.Of(s.Store).Checker
 	if checker == nil {
 		return nil, rpctypes.ErrGRPCAuthNotEnabled
 	}
@@ -64,5 +65,5 @@ func (s authServer) Authenticate(ctx context.Context, req *pb.AuthenticateReques
 }
 
 func (s authServer) AuthStatus(context.Context, *pb.AuthStatusRequest) (*pb.AuthStatusResponse, error) {
-	return &pb.AuthStatusResponse{Header: s.header(s.local.LSN()), Enabled: s.Store.Checker() != nil}, nil
+	return &pb.AuthStatusResponse{Header: s.header(s.local.LSN()), Enabled: hidden.Of(s.Store).Checker != nil}, nil
 }

@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/peer"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
@@ -31,7 +32,7 @@ func (s clusterServer) MemberList(ctx context.Context, req *pb.MemberListRequest
 	for _, m := range status.Members {
 		resp.Members = append(resp.Members, &pb.Member{
 			ID: numberOf(m.Id), Name: m.Name, IsLearner: m.Role == kvpb.Member_ROLE_LEARNER,
-			PeerURLs: urlsOf(m.PeerAddr, s.Store.Checker() != nil), ClientURLs: urlsOf(s.clientAddr(ctx, m), s.Encrypted),
+			PeerURLs: urlsOf(m.PeerAddr, hidden.Of(s.Store).Checker != nil), ClientURLs: urlsOf(s.clientAddr(ctx, m), s.Encrypted),
 		})
 	}
 	return resp, nil

@@ -10,8 +10,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
+	"github.com/rangestore/rangestore/store/internal/extension"
 	"github.com/rangestore/rangestore/store/server"
 )
 
@@ -23,12 +25,17 @@ const (
 )
 
 // New returns etcd's API, for [server.Options]. Several servers may share it.
-func New() server.API { return api{progressInterval: watchProgressInterval} }
+func New() server.API { return newAPI(watchProgressInterval) }
+
+func newAPI(progressInterval time.Duration) (opaque server.API) {
+	*hidden.Of(&opaque) = api{progressInterval: progressInterval}
+	return opaque
+}
 
 type api struct{ progressInterval time.Duration }
 
-func (a api) Register(r grpc.ServiceRegistrar, host server.Host) {
-	m := &member{Host: host, local: host.Store.Local(), id: numberOf(host.Store.ID())}
+func (a api) Register(r grpc.ServiceRegistrar, host extension.Host) {
+	m := &member{Host: host, local: hidden.Of(host.Store).Local, id: numberOf(host.Store.ID())}
 	r = screen{r, m}
 	pb.RegisterLeaseServer(r, leaseServer{member: m})
 	pb.RegisterClusterServer(r, clusterServer{member: m})
@@ -40,7 +47,7 @@ func (a api) Register(r grpc.ServiceRegistrar, host server.Host) {
 
 // member is one node as all of etcd's services see it.
 type member struct {
-	server.Host
+	extension.Host
 	local backend.Local
 	id    uint64
 }

@@ -13,4 +13,4 @@ const (
 )
 
 // WithProgressInterval is [New] with more frequent periodic progress.
-func WithProgressInterval(d time.Duration) server.API { return api{progressInterval: d} }
+func WithProgressInterval(d time.Duration) server.API { return newAPI(d) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/client"
 )
@@ -120,10 +121,10 @@ func (r *Range) Txn(ctx context.Context, txn kv.Txn) (kv.Result, error) {
 	if err := r.gate.begin(ctx); err != nil {
 		return kv.Result{}, err
 	}
-	result, doubt, err := r.lease.Attempt(ctx, txn)
+	result, doubt, err := hidden.Of(r.lease).Attempt(ctx, txn)
 	if doubt != nil {
 		r.gate.doubt()
-		go r.settle(doubt)
+		go r.settle(doubt.Settle)
 		return result, err
 	}
 	r.gate.end(result.LSN)
@@ -133,8 +134,8 @@ func (r *Range) Txn(ctx context.Context, txn kv.Txn) (kv.Result, error) {
 	return result, err
 }
 
-func (r *Range) settle(doubt *client.Doubt) {
-	result, err := doubt.Settle(r.ctx)
+func (r *Range) settle(askAgain func(context.Context) (kv.Result, error)) {
+	result, err := askAgain(r.ctx)
 	if errors.Is(err, kv.ErrOutcomeUnknown) {
 		r.end(r.fenced("what became of a write could not be learned"))
 	}

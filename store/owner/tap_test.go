@@ -11,6 +11,7 @@ import (
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/inproc"
 )
 
 // tap is a client's connection to node 0, with meters and faults.
@@ -45,7 +46,7 @@ func (e *env) tap() *tap {
 	conn, err := rpc.Dial(e.cluster.Endpoints()[0], rpc.Options{Pin: new(rpc.Pin)})
 	check(e, err)
 	t := &tap{Backend: conn}
-	t.client = client.New(t)
+	t.client = inproc.Client(t)
 	e.Cleanup(func() {
 		check(e, t.client.Close())
 		check(e, conn.Close())

@@ -24,7 +24,7 @@ func TestOrderOfCalls(t *testing.T) {
 		if call != "out.Checkpoint" && call != "in.Checkpointed" {
 			return nil
 		}
-		list, err := pipeline.List(ctx, c)
+		list, err := pipeline.List(ctx, c, "")
 		seen = append(seen, list[0].Epoch)
 		return err
 	}

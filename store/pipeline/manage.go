@@ -33,12 +33,9 @@ type Status struct {
 	Failure string
 }
 
-// List describes the store's pipelines, in the order of their names.
-func List(ctx context.Context, c *client.Client) ([]Status, error) { return ListPrefix(ctx, c, "") }
-
-// ListPrefix is [List] for the pipelines whose names begin with prefix. A confined
-// token must pass its own prefix, or a longer one.
-func ListPrefix(ctx context.Context, c *client.Client, prefix string) ([]Status, error) {
+// List describes the pipelines whose names begin with prefix, in the order of their
+// names. A confined token must pass its own prefix, or a longer one.
+func List(ctx context.Context, c *client.Client, prefix string) ([]Status, error) {
 	ctx, all := reserved.Allow(ctx), reserved.Named(reserved.Pipeline, prefix)
 	ranges, err := c.Ranges(ctx, all)
 	if err != nil {

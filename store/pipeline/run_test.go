@@ -146,7 +146,7 @@ func TestCheckpointOfUnknownOutcome(t *testing.T) {
 			mute.Lock()
 		case call == "out.Stop" && doubted != 0 && landed == 0:
 			defer mute.Unlock()
-			list, err := pipeline.List(ctx, cluster.Client())
+			list, err := pipeline.List(ctx, cluster.Client(), "")
 			landed = list[0].Epoch
 			return err
 		}

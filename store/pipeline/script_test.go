@@ -291,7 +291,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func status(t *testing.T, c *client.Client) pipeline.Status {
 	t.Helper()
-	list, err := pipeline.ListPrefix(t.Context(), c, t.Name())
+	list, err := pipeline.List(t.Context(), c, t.Name())
 	check(t, err)
 	if len(list) == 0 {
 		return pipeline.Status{}

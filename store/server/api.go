@@ -1,46 +1,37 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"strings"
 
 	"google.golang.org/grpc"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
-	"github.com/rangestore/rangestore/store"
+	"github.com/rangestore/rangestore/store/internal/extension"
 )
 
-// API is a further set of gRPC services on a server's port, behind the same check
-// of tokens. Package store/etcdapi has one. Methods are named "/service/method".
-type API interface {
-	// Register adds the services to one server.
-	Register(r grpc.ServiceRegistrar, host Host)
-	// IsOpen reports whether a method needs no token. Its requests must be small,
-	// and it must not call [Host.BackendOf].
-	IsOpen(method string) bool
-	// TokenOf returns the token that a call carries.
-	TokenOf(ctx context.Context) (kv.Token, error)
-	// Refusal words an error with which the server itself ends a call.
-	Refusal(err error) error
-}
+// API is a further set of gRPC services for [Options], behind the same check of
+// tokens. Package store/etcdapi returns one. The zero value adds nothing.
+type API struct{ hiddenAPI }
 
-// Host is what a server gives to an [API].
-type Host struct {
-	// Store is the node that is served.
-	Store *store.Store
-	// BackendOf returns the store with the rights of whoever makes a call.
-	BackendOf func(ctx context.Context) backend.Backend
-	// Encrypted says that the port has TLS.
-	Encrypted bool
+type hiddenAPI = hidden.Field[extension.API]
+
+// register adds the services of the APIs in the options.
+func (s *Server) register(host extension.Host) {
+	for _, opaque := range s.opts.APIs {
+		if api := *hidden.Of(&opaque); api != nil {
+			api.Register(apiRegistrar{s, api}, host)
+		}
+	}
 }
 
 // apiRegistrar notes which API each service belongs to.
 type apiRegistrar struct {
 	server *Server
-	api    API
+	api    extension.API
 }
 
 func (r apiRegistrar) RegisterService(desc *grpc.ServiceDesc, service any) {

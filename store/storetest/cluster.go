@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -210,7 +211,7 @@ func leads(s *store.Store) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
 	claims := func() bool {
-		status, err := s.Backend().Status(ctx, &kvpb.StatusRequest{Local: true})
+		status, err := hidden.Of(s).Backend.Status(ctx, &kvpb.StatusRequest{Local: true})
 		return err == nil && slices.ContainsFunc(status.GetMembers(), func(m *kvpb.Member) bool {
 			return m.GetId() == s.ID() && m.GetRole() == kvpb.Member_ROLE_LEADER
 		})

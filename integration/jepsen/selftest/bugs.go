@@ -1,6 +1,6 @@
 package main
 
-import "github.com/rangestore/rangestore/integration/jepsen/verdict"
+import "github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
 
 // bug is one change to the product, with the run that must expose it.
 type bug struct {

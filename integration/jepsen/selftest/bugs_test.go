@@ -5,8 +5,8 @@ import (
 	"go/token"
 	"testing"
 
-	"github.com/rangestore/rangestore/integration/jepsen/report"
-	"github.com/rangestore/rangestore/integration/jepsen/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/report"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
 )
 
 const moduleRoot = "../../.."

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rangestore/rangestore/integration/jepsen/report"
-	"github.com/rangestore/rangestore/integration/jepsen/verdict"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/report"
+	"github.com/rangestore/rangestore/integration/jepsen/internal/verdict"
 )
 
 const (

@@ -14,8 +14,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/statepb"
+	"github.com/rangestore/rangestore/store/internal/metrics"
 )
 
 // startVoters runs a group on loopback, and returns it once a member leads.
@@ -29,12 +31,12 @@ func startVoters(t *testing.T, ids ...string) (leader *Group, all []*Group) {
 	}
 	for _, id := range ids {
 		dir := t.TempDir()
-		machine, err := fsm.Open(filepath.Join(dir, "state"), nil)
+		machine, err := fsm.Open(hidden.Key{}, filepath.Join(dir, "state"), nil)
 		check(t, err)
 		g, err := Open(Config{
 			Quiet: func() bool { return true },
 			ID:    id, LogPath: filepath.Join(dir, "raft.db"), LogSize: 1 << 20, Machine: machine, Logger: hclog.NewNullLogger(),
-			Listener: listeners[id],
+			Listener: listeners[id], Counters: metrics.NewCounters(),
 			Dial: func(ctx context.Context, id string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, "tcp", listeners[id].Addr().String())
 			},

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/internal/consensus"
 )
@@ -14,7 +15,7 @@ func logPath(dir string) string { return filepath.Join(dir, "raft.db") }
 
 // Inspect describes the stopped node in dir, which the caller has locked.
 func Inspect(dir string) (kv.Manifest, error) {
-	manifest, err := fsm.ReadManifest(statePath(dir))
+	manifest, err := fsm.ReadManifest(hidden.Key{}, statePath(dir))
 	if err != nil {
 		return kv.Manifest{}, err
 	}

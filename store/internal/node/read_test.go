@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/statepb"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -17,7 +18,7 @@ import (
 
 func TestStalledReaderLosesOnlyAViewThatHistoryHasLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		machine, err := fsm.Open(t.TempDir(), hclog.NewNullLogger())
+		machine, err := fsm.Open(hidden.Key{}, t.TempDir(), hclog.NewNullLogger())
 		if err != nil {
 			t.Fatal(err)
 		}

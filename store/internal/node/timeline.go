@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rangestore/rangestore/fsm"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store/internal/consensus"
 )
@@ -21,7 +22,7 @@ type Stopped struct {
 
 // WithStopped opens the state in dir, which the caller has locked, for use.
 func WithStopped(dir string, log hclog.Logger, use func(Stopped) error) error {
-	machine, err := fsm.Open(statePath(dir), log.Named("state"))
+	machine, err := fsm.Open(hidden.Key{}, statePath(dir), log.Named("state"))
 	if err != nil {
 		return err
 	}

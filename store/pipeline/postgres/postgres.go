@@ -22,13 +22,13 @@ import (
 
 // ValueType says what the value column holds. A value that does not fit it stops
 // the pipeline with a permanent error.
-type ValueType = table.ValueType
+type ValueType string
 
 // The value types.
 const (
-	Bytes = table.Bytes // anything, as bytea
-	Text  = table.Text  // UTF-8 without NUL, as text
-	JSON  = table.JSON  // a JSON text, as json; jsonb would rewrite it
+	Bytes = ValueType(table.Bytes) // anything, as bytea
+	Text  = ValueType(table.Text)  // UTF-8 without NUL, as text
+	JSON  = ValueType(table.JSON)  // a JSON text, as json; jsonb would rewrite it
 )
 
 // Options configure an output.
@@ -49,7 +49,7 @@ func NewOutput(url string, opts Options) (pipeline.Output, error) {
 	if _, err := parse(url); err != nil {
 		return nil, err
 	}
-	return table.NewOutput(server{url}, table.Options(opts))
+	return table.NewOutput(server{url}, table.Options{Table: opts.Table, ValueType: table.ValueType(opts.ValueType), Timeout: opts.Timeout})
 }
 
 var errMalformed = errors.New("malformed PostgreSQL URL: check the port, and percent-encode any of @/?#%&= in a name or password")

@@ -82,12 +82,12 @@ func (server) TakeOver(ctx context.Context, conn *sql.Conn, writer string, repli
 	return err
 }
 
-func (server) Shape(values ValueType) []string {
+func (server) Shape(values table.ValueType) []string {
 	return []string{"key bytea NOT NULL", "value " + columnType(values) + " NOT NULL", "mod_lsn bigint NOT NULL"}
 }
 
-func columnType(values ValueType) string {
-	if values == Bytes {
+func columnType(values table.ValueType) string {
+	if values == table.Bytes {
 		return "bytea"
 	}
 	return string(values)
@@ -111,7 +111,7 @@ func (server) Clear(ctx context.Context, conn *sql.Conn, name string, span kv.Sp
 	return err
 }
 
-func (server) Write(ctx context.Context, conn *sql.Conn, name string, values ValueType, changes []pipeline.Change) error {
+func (server) Write(ctx context.Context, conn *sql.Conn, name string, values table.ValueType, changes []pipeline.Change) error {
 	var deleted, keys, contents [][]byte
 	var lsns []int64
 	for _, c := range changes {
@@ -130,7 +130,7 @@ func (server) Write(ctx context.Context, conn *sql.Conn, name string, values Val
 		return nil
 	}
 	value := "v"
-	if values != Bytes {
+	if values != table.Bytes {
 		value = "convert_from(v, 'UTF8')::" + columnType(values)
 	}
 	_, err := conn.ExecContext(ctx, fmt.Sprintf(`INSERT INTO %s AS mirror (key, value, mod_lsn)

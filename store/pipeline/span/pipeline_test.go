@@ -62,7 +62,7 @@ func copyOnce(t *testing.T, home, source *client.Client, out *spy) error {
 
 func lagOf(t *testing.T, c *client.Client) pipeline.Lag {
 	t.Helper()
-	list, err := pipeline.List(t.Context(), c)
+	list, err := pipeline.List(t.Context(), c, "")
 	if err != nil || len(list) != 1 || len(list[0].Lag) != 1 {
 		t.Fatalf("listed %+v, %v", list, err)
 	}

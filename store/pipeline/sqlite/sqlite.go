@@ -26,13 +26,13 @@ import (
 
 // ValueType says what the value column holds. A value that does not fit it stops
 // the pipeline with a permanent error.
-type ValueType = table.ValueType
+type ValueType string
 
 // The value types.
 const (
-	Bytes = table.Bytes // anything, as BLOB
-	Text  = table.Text  // UTF-8 without NUL, as TEXT
-	JSON  = table.JSON  // a JSON text, as TEXT
+	Bytes = ValueType(table.Bytes) // anything, as BLOB
+	Text  = ValueType(table.Text)  // UTF-8 without NUL, as TEXT
+	JSON  = ValueType(table.JSON)  // a JSON text, as TEXT
 )
 
 // Options configure an output.
@@ -52,7 +52,7 @@ func NewOutput(path string, opts Options) (pipeline.Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return table.NewOutput(file(path), table.Options{Table: opts.Table, ValueType: opts.ValueType})
+	return table.NewOutput(file(path), table.Options{Table: opts.Table, ValueType: table.ValueType(opts.ValueType)})
 }
 
 // file is the absolute path of a database.
@@ -106,10 +106,10 @@ func (file) Permanent(err error) bool {
 
 func (file) TakeOver(context.Context, *sql.Conn, string, uint64) error { return nil }
 
-func (file) Shape(values ValueType) []string {
+func (file) Shape(values table.ValueType) []string {
 	// Not JSON: a column of that type would turn 1.0 into the number 1.
 	value := "value TEXT NOT NULL"
-	if values == Bytes {
+	if values == table.Bytes {
 		value = "value BLOB NOT NULL"
 	}
 	return []string{"key BLOB NOT NULL PRIMARY KEY", value, "mod_lsn INTEGER NOT NULL"}
@@ -126,7 +126,7 @@ func (file) Clear(ctx context.Context, conn *sql.Conn, name string, span kv.Span
 	return err
 }
 
-func (file) Write(ctx context.Context, conn *sql.Conn, name string, values ValueType, changes []pipeline.Change) (err error) {
+func (file) Write(ctx context.Context, conn *sql.Conn, name string, values table.ValueType, changes []pipeline.Change) (err error) {
 	put, err := conn.PrepareContext(ctx, "INSERT INTO "+table.Quote(name)+" AS mirror"+
 		" VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value, mod_lsn = excluded.mod_lsn")
 	if err != nil {
@@ -147,7 +147,7 @@ func (file) Write(ctx context.Context, conn *sql.Conn, name string, values Value
 			err = ctx.Err()
 		case c.Deleted:
 			_, err = remove.ExecContext(brief, c.Key)
-		case values == Bytes:
+		case values == table.Bytes:
 			_, err = put.ExecContext(brief, c.Key, c.Value, int64(c.ModLSN))
 		default:
 			_, err = put.ExecContext(brief, c.Key, string(c.Value), int64(c.ModLSN))

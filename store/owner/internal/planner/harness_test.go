@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/client"
+	"github.com/rangestore/rangestore/store/internal/inproc"
 	"github.com/rangestore/rangestore/store/owner/internal/planner"
 	"github.com/rangestore/rangestore/store/owner/internal/state"
 	"github.com/rangestore/rangestore/store/storetest"
@@ -63,8 +65,8 @@ func (m *meter) Call(req *kvpb.Request, done func(*kvpb.Response)) {
 
 func newGroup(t *testing.T, d state.Definition) *group {
 	t.Parallel()
-	g := &group{T: t, meter: meter{Backend: storetest.New(t, storetest.Options{}).Store(0).Backend()}, sessions: map[kv.SessionID]*client.Session{}}
-	g.client = client.New(&g.meter)
+	g := &group{T: t, meter: meter{Backend: hidden.Of(storetest.New(t, storetest.Options{}).Store(0)).Backend}, sessions: map[kv.SessionID]*client.Session{}}
+	g.client = inproc.Client(&g.meter)
 	t.Cleanup(func() { g.check(g.client.Close()) })
 	ctx, cancel := context.WithTimeout(reserved.Allow(context.Background()), patience)
 	t.Cleanup(func() { cancel(); g.running.Wait() })
