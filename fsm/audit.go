@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -92,6 +93,10 @@ func (a *audit) note(key, value []byte, record *statepb.Record) bool {
 		answers := new(statepb.Answers)
 		a.answered[id] = true
 		return decodes(2, answers) && wellFormedAnswers(answers)
+	case spaceReceipts:
+		return decodes(sha256.Size/numberSize, new(statepb.Receipt))
+	case spaceReceiptTimes:
+		return decodes(1+sha256.Size/numberSize, new(statepb.ReceiptTime))
 	case spaceTokens:
 		token := new(statepb.Token)
 		return decodes(1, token) && wellFormedToken(token)

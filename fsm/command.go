@@ -15,6 +15,9 @@ func (b *batch) answer(req *kvpb.Request) *kvpb.Response {
 	if err != nil {
 		return backend.Failure(err) // not decided: an earlier attempt may have run
 	}
+	if req.Idempotency != nil {
+		return b.answerOnce(req, by)
+	}
 	if req.Client == 0 {
 		return b.execute(req, by)
 	}

@@ -93,7 +93,7 @@ func (d *digester) partOf(key, value []byte) part {
 		return part{kv.PartDescriptor, keyNumber(key, 0)}
 	case spaceSessions, spaceSessionKeys:
 		return part{kind: kv.PartSessions}
-	case spaceClients, spaceAnswers:
+	case spaceClients, spaceAnswers, spaceReceipts, spaceReceiptTimes:
 		return part{kind: kv.PartRequests}
 	case spaceTokens:
 		return part{kind: kv.PartTokens}

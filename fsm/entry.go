@@ -105,7 +105,7 @@ func (m *Machine) run(index, term, steps uint64, do func(b *batch, step uint64))
 		var changed []kv.Span
 		err := m.db.Use(func(db *pebble.DB) error {
 			b := newBatch(m.state, db)
-			b.term, b.watched = meta.TermBase+term, m.watched.Load()
+			b.term, b.watched, b.refusals = meta.TermBase+term, m.watched.Load(), &m.refusals
 			for ; meta.Steps < steps && b.size < batchSize && b.reader.err == nil; meta.Steps++ {
 				do(b, meta.Steps)
 			}
@@ -132,6 +132,7 @@ func (b *batch) upkeep(entry *statepb.Entry) {
 		b.meta.StoreId = entry.StoreId
 	}
 	b.noteRemoval(entry.Removal)
+	b.expireReceipts()
 	for _, trim := range entry.Trims {
 		b.trim(trim)
 	}

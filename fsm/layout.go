@@ -18,15 +18,17 @@ const formatVersion = 1
 // A value is stored once, under its key and LSN, and no data key names a range,
 // so a split moves nothing.
 const (
-	spaceAnswers     = 'a' // client, sequence: statepb.Answers
-	spaceClients     = 'c' // client:           statepb.Client
-	spaceRanges      = 'd' // range:            statepb.Range
-	spaceTokens      = 'k' // token:            statepb.Token
-	spaceMeta        = 'm' //                   statepb.Meta
-	spaceRecords     = 'r' // range, LSN:       statepb.Record
-	spaceSessions    = 's' // session:          statepb.Session
-	spaceSessionKeys = 't' // session, key:     nothing
-	spaceVersions    = 'v' // key, ^LSN:        a version
+	spaceAnswers      = 'a' // client, sequence: statepb.Answers
+	spaceClients      = 'c' // client:           statepb.Client
+	spaceRanges       = 'd' // range:            statepb.Range
+	spaceReceipts     = 'i' // name:             statepb.Receipt
+	spaceReceiptTimes = 'j' // time, name:       statepb.ReceiptTime
+	spaceTokens       = 'k' // token:            statepb.Token
+	spaceMeta         = 'm' //                   statepb.Meta
+	spaceRecords      = 'r' // range, LSN:       statepb.Record
+	spaceSessions     = 's' // session:          statepb.Session
+	spaceSessionKeys  = 't' // session, key:     nothing
+	spaceVersions     = 'v' // key, ^LSN:        a version
 )
 
 func stateKey(space byte, numbers ...uint64) []byte {

@@ -17,9 +17,9 @@ import (
 )
 
 // manifestSpaces are sent whole in every transfer, and replace the receiver's.
-// They grow with the number of ranges, sessions and clients, not with the data.
-const manifestSpaces = string(spaceAnswers) + string(spaceClients) + string(spaceRanges) + string(spaceTokens) +
-	string(spaceSessions) + string(spaceSessionKeys)
+// They grow with the number of ranges, sessions, clients and receipts, not with the data.
+const manifestSpaces = string(spaceAnswers) + string(spaceClients) + string(spaceRanges) +
+	string(spaceReceipts) + string(spaceReceiptTimes) + string(spaceTokens) + string(spaceSessions) + string(spaceSessionKeys)
 
 // Cursor returns what a member tells the leader in order to catch up.
 func (v *View) Cursor() *kvpb.Cursor {

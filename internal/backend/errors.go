@@ -19,6 +19,9 @@ var ErrForgotten = fmt.Errorf("%w: the store no longer remembers this request", 
 // ErrNoSpace is the [kv.ErrUnavailable] of new data that the disks cannot take.
 var ErrNoSpace = fmt.Errorf("%w: no room", kv.ErrUnavailable)
 
+// ErrKeyReused is the [kv.ErrInvalid] of an idempotency key that has a receipt for another request.
+var ErrKeyReused = fmt.Errorf("%w: this idempotency key was used for another request", kv.ErrInvalid)
+
 type errorKind struct {
 	err    error
 	code   kvpb.Error_Code
@@ -39,6 +42,7 @@ var errorKinds = [...]errorKind{
 	{kv.ErrNotFound, kvpb.Error_CODE_NOT_FOUND, codes.NotFound},
 	{kv.ErrTrimmed, kvpb.Error_CODE_TRIMMED, codes.OutOfRange},
 	{kv.ErrFutureLSN, kvpb.Error_CODE_FUTURE_LSN, codes.OutOfRange},
+	{ErrKeyReused, kvpb.Error_CODE_KEY_REUSED, codes.InvalidArgument},
 	{kv.ErrInvalid, kvpb.Error_CODE_INVALID, codes.InvalidArgument},
 	{kv.ErrLimit, kvpb.Error_CODE_LIMIT, codes.InvalidArgument},
 	{kv.ErrDenied, kvpb.Error_CODE_DENIED, codes.PermissionDenied},

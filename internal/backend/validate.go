@@ -24,7 +24,7 @@ func Validate(req *kvpb.Request) error {
 
 // ValidateParts is [Validate] but for the size of the whole, which is costly to find.
 func ValidateParts(req *kvpb.Request) error {
-	return cmp.Or(known(req), validID(req), reach(req.GetReserved()).validOp(req))
+	return cmp.Or(known(req), validID(req), validIdempotency(req), reach(req.GetReserved()).validOp(req))
 }
 
 // ValidateScan is [Validate] for a scan.
@@ -82,6 +82,20 @@ func validID(req *kvpb.Request) error {
 		return invalid("floor %d is above sequence %d", req.GetFloor(), req.GetSequence())
 	}
 	return nil
+}
+
+func validIdempotency(req *kvpb.Request) error {
+	switch once := req.GetIdempotency(); {
+	case once == nil:
+		return nil
+	case req.GetClient() != 0:
+		return invalid("a request has either a client id or an idempotency key")
+	case len(once.Key) == 0:
+		return invalid("the idempotency key is empty")
+	default:
+		return cmp.Or(known(once), within("idempotency key size", len(once.Key), kv.MaxNameSize),
+			within("fingerprint size", len(once.Fingerprint), kv.MaxNameSize))
+	}
 }
 
 func (r reach) validOp(req *kvpb.Request) error {

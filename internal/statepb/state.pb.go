@@ -41,6 +41,9 @@ type Meta struct {
 	Uses uint64 `protobuf:"varint,10,opt,name=uses,proto3" json:"uses,omitempty"`
 	// The LSN of the last Compact, if there was one.
 	Compacted *uint64 `protobuf:"varint,31,opt,name=compacted,proto3,oneof" json:"compacted,omitempty"`
+	// The size of all receipts and, if there are any, the time of the oldest.
+	ReceiptsSize           int64 `protobuf:"varint,40,opt,name=receipts_size,json=receiptsSize,proto3" json:"receipts_size,omitempty"`
+	OldestReceiptUnixMicro int64 `protobuf:"varint,41,opt,name=oldest_receipt_unix_micro,json=oldestReceiptUnixMicro,proto3" json:"oldest_receipt_unix_micro,omitempty"`
 	// The last Raft entry applied whole, and how many steps of the next one.
 	RaftIndex uint64 `protobuf:"varint,11,opt,name=raft_index,json=raftIndex,proto3" json:"raft_index,omitempty"`
 	RaftTerm  uint64 `protobuf:"varint,12,opt,name=raft_term,json=raftTerm,proto3" json:"raft_term,omitempty"`
@@ -164,6 +167,20 @@ func (x *Meta) GetUses() uint64 {
 func (x *Meta) GetCompacted() uint64 {
 	if x != nil && x.Compacted != nil {
 		return *x.Compacted
+	}
+	return 0
+}
+
+func (x *Meta) GetReceiptsSize() int64 {
+	if x != nil {
+		return x.ReceiptsSize
+	}
+	return 0
+}
+
+func (x *Meta) GetOldestReceiptUnixMicro() int64 {
+	if x != nil {
+		return x.OldestReceiptUnixMicro
 	}
 	return 0
 }
@@ -786,11 +803,111 @@ func (x *Answers) GetResponses() [][]byte {
 	return nil
 }
 
+// The answer that an idempotency key was given.
+type Receipt struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Fingerprint []byte                 `protobuf:"bytes,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// An encoded rangestore.v1.Response.
+	Response      []byte `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_internal_statepb_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_statepb_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_internal_statepb_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Receipt) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
+func (x *Receipt) GetResponse() []byte {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+// A receipt's entry in the order of expiry.
+type ReceiptTime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the receipt adds to Meta's receipts_size.
+	Size          int64 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiptTime) Reset() {
+	*x = ReceiptTime{}
+	mi := &file_internal_statepb_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiptTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiptTime) ProtoMessage() {}
+
+func (x *ReceiptTime) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_statepb_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiptTime.ProtoReflect.Descriptor instead.
+func (*ReceiptTime) Descriptor() ([]byte, []int) {
+	return file_internal_statepb_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReceiptTime) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 var File_internal_statepb_state_proto protoreflect.FileDescriptor
 
 const file_internal_statepb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xd8\x04\n" +
+	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xb8\x05\n" +
 	"\x04Meta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x1a\n" +
@@ -807,7 +924,9 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"last_token\x18\x1e \x01(\x04R\tlastToken\x12\x12\n" +
 	"\x04uses\x18\n" +
 	" \x01(\x04R\x04uses\x12!\n" +
-	"\tcompacted\x18\x1f \x01(\x04H\x00R\tcompacted\x88\x01\x01\x12\x1d\n" +
+	"\tcompacted\x18\x1f \x01(\x04H\x00R\tcompacted\x88\x01\x01\x12#\n" +
+	"\rreceipts_size\x18( \x01(\x03R\freceiptsSize\x129\n" +
+	"\x19oldest_receipt_unix_micro\x18) \x01(\x03R\x16oldestReceiptUnixMicro\x12\x1d\n" +
 	"\n" +
 	"raft_index\x18\v \x01(\x04R\traftIndex\x12\x1b\n" +
 	"\traft_term\x18\f \x01(\x04R\braftTerm\x12\x14\n" +
@@ -873,7 +992,12 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\x04R\x05owner\"E\n" +
 	"\aAnswers\x12\x1c\n" +
 	"\tsequences\x18\x01 \x03(\x04R\tsequences\x12\x1c\n" +
-	"\tresponses\x18\x02 \x03(\fR\tresponsesB3Z1github.com/rangestore/rangestore/internal/statepbb\x06proto3"
+	"\tresponses\x18\x02 \x03(\fR\tresponses\"G\n" +
+	"\aReceipt\x12 \n" +
+	"\vfingerprint\x18\x01 \x01(\fR\vfingerprint\x12\x1a\n" +
+	"\bresponse\x18\x02 \x01(\fR\bresponse\"!\n" +
+	"\vReceiptTime\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x03R\x04sizeB3Z1github.com/rangestore/rangestore/internal/statepbb\x06proto3"
 
 var (
 	file_internal_statepb_state_proto_rawDescOnce sync.Once
@@ -887,7 +1011,7 @@ func file_internal_statepb_state_proto_rawDescGZIP() []byte {
 	return file_internal_statepb_state_proto_rawDescData
 }
 
-var file_internal_statepb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_internal_statepb_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_internal_statepb_state_proto_goTypes = []any{
 	(*Meta)(nil),             // 0: rangestore.state.v1.Meta
 	(*Range)(nil),            // 1: rangestore.state.v1.Range
@@ -896,17 +1020,19 @@ var file_internal_statepb_state_proto_goTypes = []any{
 	(*Session)(nil),          // 4: rangestore.state.v1.Session
 	(*Client)(nil),           // 5: rangestore.state.v1.Client
 	(*Answers)(nil),          // 6: rangestore.state.v1.Answers
-	(*Removal)(nil),          // 7: rangestore.state.v1.Removal
-	(*kvpb.LeaseChange)(nil), // 8: rangestore.v1.LeaseChange
-	(*kvpb.Succession)(nil),  // 9: rangestore.v1.Succession
-	(*kvpb.Session)(nil),     // 10: rangestore.v1.Session
+	(*Receipt)(nil),          // 7: rangestore.state.v1.Receipt
+	(*ReceiptTime)(nil),      // 8: rangestore.state.v1.ReceiptTime
+	(*Removal)(nil),          // 9: rangestore.state.v1.Removal
+	(*kvpb.LeaseChange)(nil), // 10: rangestore.v1.LeaseChange
+	(*kvpb.Succession)(nil),  // 11: rangestore.v1.Succession
+	(*kvpb.Session)(nil),     // 12: rangestore.v1.Session
 }
 var file_internal_statepb_state_proto_depIdxs = []int32{
-	7,  // 0: rangestore.state.v1.Meta.removals:type_name -> rangestore.state.v1.Removal
+	9,  // 0: rangestore.state.v1.Meta.removals:type_name -> rangestore.state.v1.Removal
 	3,  // 1: rangestore.state.v1.Record.changes:type_name -> rangestore.state.v1.Change
-	8,  // 2: rangestore.state.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
-	9,  // 3: rangestore.state.v1.Record.succession:type_name -> rangestore.v1.Succession
-	10, // 4: rangestore.state.v1.Session.info:type_name -> rangestore.v1.Session
+	10, // 2: rangestore.state.v1.Record.lease:type_name -> rangestore.v1.LeaseChange
+	11, // 3: rangestore.state.v1.Record.succession:type_name -> rangestore.v1.Succession
+	12, // 4: rangestore.state.v1.Session.info:type_name -> rangestore.v1.Session
 	5,  // [5:5] is the sub-list for method output_type
 	5,  // [5:5] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
@@ -927,7 +1053,7 @@ func file_internal_statepb_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_statepb_state_proto_rawDesc), len(file_internal_statepb_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,6 +45,8 @@ const (
 	Error_CODE_DENIED        Error_Code = 17
 	// UNAVAILABLE for new data, since disks are full or failing.
 	Error_CODE_NO_SPACE Error_Code = 18
+	// INVALID, since the idempotency key came with another request before.
+	Error_CODE_KEY_REUSED Error_Code = 19
 )
 
 // Enum value maps for Error_Code.
@@ -69,6 +71,7 @@ var (
 		16: "CODE_CLOSED",
 		17: "CODE_DENIED",
 		18: "CODE_NO_SPACE",
+		19: "CODE_KEY_REUSED",
 	}
 	Error_Code_value = map[string]int32{
 		"CODE_UNSPECIFIED":     0,
@@ -90,6 +93,7 @@ var (
 		"CODE_CLOSED":          16,
 		"CODE_DENIED":          17,
 		"CODE_NO_SPACE":        18,
+		"CODE_KEY_REUSED":      19,
 	}
 )
 
@@ -398,8 +402,10 @@ type Range struct {
 	Keys       int64  `protobuf:"varint,7,opt,name=keys,proto3" json:"keys,omitempty"`
 	Bytes      int64  `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// Keys and bytes have not been counted since a split.
-	Estimated     bool  `protobuf:"varint,9,opt,name=estimated,proto3" json:"estimated,omitempty"`
-	HistoryBytes  int64 `protobuf:"varint,10,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
+	Estimated    bool  `protobuf:"varint,9,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	HistoryBytes int64 `protobuf:"varint,10,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
+	// How many records the range has had, trimmed ones included.
+	Records       uint64 `protobuf:"varint,11,opt,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -500,6 +506,13 @@ func (x *Range) GetEstimated() bool {
 func (x *Range) GetHistoryBytes() int64 {
 	if x != nil {
 		return x.HistoryBytes
+	}
+	return 0
+}
+
+func (x *Range) GetRecords() uint64 {
+	if x != nil {
+		return x.Records
 	}
 	return 0
 }
@@ -696,7 +709,7 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\vapplied_lsn\x18\x02 \x01(\x04R\n" +
 	"appliedLsn\x12#\n" +
 	"\raccepted_term\x18\x03 \x01(\x04R\facceptedTerm\x12%\n" +
-	"\x0eaccepted_epoch\x18\x04 \x01(\x04R\racceptedEpoch\"\xca\x02\n" +
+	"\x0eaccepted_epoch\x18\x04 \x01(\x04R\racceptedEpoch\"\xe4\x02\n" +
 	"\x05Range\x12'\n" +
 	"\x04span\x18\x01 \x01(\v2\x13.rangestore.v1.SpanR\x04span\x12>\n" +
 	"\bposition\x18\x02 \x01(\v2\".rangestore.v1.RangeStreamPositionR\bposition\x12\x18\n" +
@@ -709,7 +722,8 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x05bytes\x18\b \x01(\x03R\x05bytes\x12\x1c\n" +
 	"\testimated\x18\t \x01(\bR\testimated\x12#\n" +
 	"\rhistory_bytes\x18\n" +
-	" \x01(\x03R\fhistoryBytes\"\xca\x01\n" +
+	" \x01(\x03R\fhistoryBytes\x12\x18\n" +
+	"\arecords\x18\v \x01(\x04R\arecords\"\xca\x01\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -718,11 +732,11 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\x04keys\x18\x05 \x01(\x03R\x04keys\x12\x16\n" +
 	"\x06leases\x18\x06 \x01(\x03R\x06leases\x12$\n" +
 	"\x0elease_lost_lsn\x18\a \x01(\x04R\fleaseLostLsn\x12\x16\n" +
-	"\x06chosen\x18\b \x01(\bR\x06chosen\"\xe8\x03\n" +
+	"\x06chosen\x18\b \x01(\bR\x06chosen\"\xfd\x03\n" +
 	"\x05Error\x12-\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x19.rangestore.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\adecided\x18\x03 \x01(\bR\adecided\"\xfb\x02\n" +
+	"\adecided\x18\x03 \x01(\bR\adecided\"\x90\x03\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CODE_OUTCOME_UNKNOWN\x10\x01\x12\x12\n" +
@@ -744,7 +758,8 @@ const file_kv_kvpb_data_proto_rawDesc = "" +
 	"\fCODE_DAMAGED\x10\x0f\x12\x0f\n" +
 	"\vCODE_CLOSED\x10\x10\x12\x0f\n" +
 	"\vCODE_DENIED\x10\x11\x12\x11\n" +
-	"\rCODE_NO_SPACE\x10\x12B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
+	"\rCODE_NO_SPACE\x10\x12\x12\x13\n" +
+	"\x0fCODE_KEY_REUSED\x10\x13B*Z(github.com/rangestore/rangestore/kv/kvpbb\x06proto3"
 
 var (
 	file_kv_kvpb_data_proto_rawDescOnce sync.Once

@@ -76,7 +76,7 @@ func (x Compare_Field) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Compare_Field.Descriptor instead.
 func (Compare_Field) EnumDescriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{3, 0}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type Compare_Relation int32
@@ -131,7 +131,7 @@ func (x Compare_Relation) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Compare_Relation.Descriptor instead.
 func (Compare_Relation) EnumDescriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{3, 1}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{4, 1}
 }
 
 type Op_Kind int32
@@ -202,7 +202,7 @@ func (x Op_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Op_Kind.Descriptor instead.
 func (Op_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{4, 0}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // One command or query. A request with a field that the member does not know
@@ -223,6 +223,8 @@ type Request struct {
 	// The request may name reserved keys, where groups and pipelines keep their
 	// state. A span that starts among them must have an end.
 	Reserved bool `protobuf:"varint,23,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// For a caller that has no client id.
+	Idempotency *Idempotency `protobuf:"bytes,24,opt,name=idempotency,proto3" json:"idempotency,omitempty"`
 	// Types that are valid to be assigned to Op:
 	//
 	//	*Request_Txn
@@ -312,6 +314,13 @@ func (x *Request) GetReserved() bool {
 		return x.Reserved
 	}
 	return false
+}
+
+func (x *Request) GetIdempotency() *Idempotency {
+	if x != nil {
+		return x.Idempotency
+	}
+	return nil
 }
 
 func (x *Request) GetOp() isRequest_Op {
@@ -612,6 +621,63 @@ func (*Request_ListSessions) isRequest_Op() {}
 
 func (*Request_ListTokens) isRequest_Op() {}
 
+// A command that the same token sends again under the same key, within ten
+// minutes by the store's clock, has one effect and gets the first answer.
+type Idempotency struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1 to 256 bytes.
+	Key []byte `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Up to 256 bytes that stand for the request, such as its hash. The key is
+	// refused with any other.
+	Fingerprint   []byte `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Idempotency) Reset() {
+	*x = Idempotency{}
+	mi := &file_kv_kvpb_request_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Idempotency) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Idempotency) ProtoMessage() {}
+
+func (x *Idempotency) ProtoReflect() protoreflect.Message {
+	mi := &file_kv_kvpb_request_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Idempotency.ProtoReflect.Descriptor instead.
+func (*Idempotency) Descriptor() ([]byte, []int) {
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Idempotency) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Idempotency) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
 type Response struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set only on a Calls stream; Call fails the RPC instead.
@@ -636,14 +702,16 @@ type Response struct {
 	// For ListSessions, in key order.
 	SessionKeys [][]byte `protobuf:"bytes,20,rep,name=session_keys,json=sessionKeys,proto3" json:"session_keys,omitempty"`
 	// For Read: the LSN of the last Compact, or 0.
-	Compacted     uint64 `protobuf:"varint,15,opt,name=compacted,proto3" json:"compacted,omitempty"`
+	Compacted uint64 `protobuf:"varint,15,opt,name=compacted,proto3" json:"compacted,omitempty"`
+	// This is the answer that the idempotency key got before.
+	Replayed      bool `protobuf:"varint,10,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Response) Reset() {
 	*x = Response{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[1]
+	mi := &file_kv_kvpb_request_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +723,7 @@ func (x *Response) String() string {
 func (*Response) ProtoMessage() {}
 
 func (x *Response) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[1]
+	mi := &file_kv_kvpb_request_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +736,7 @@ func (x *Response) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Response.ProtoReflect.Descriptor instead.
 func (*Response) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{1}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Response) GetError() *Error {
@@ -748,6 +816,13 @@ func (x *Response) GetCompacted() uint64 {
 	return 0
 }
 
+func (x *Response) GetReplayed() bool {
+	if x != nil {
+		return x.Replayed
+	}
+	return false
+}
+
 type Txn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only on the outermost transaction.
@@ -763,7 +838,7 @@ type Txn struct {
 
 func (x *Txn) Reset() {
 	*x = Txn{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[2]
+	mi := &file_kv_kvpb_request_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +850,7 @@ func (x *Txn) String() string {
 func (*Txn) ProtoMessage() {}
 
 func (x *Txn) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[2]
+	mi := &file_kv_kvpb_request_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +863,7 @@ func (x *Txn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Txn.ProtoReflect.Descriptor instead.
 func (*Txn) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{2}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Txn) GetFences() []*Fence {
@@ -841,7 +916,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[3]
+	mi := &file_kv_kvpb_request_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +928,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[3]
+	mi := &file_kv_kvpb_request_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +941,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{3}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Compare) GetKey() []byte {
@@ -934,7 +1009,7 @@ type Op struct {
 
 func (x *Op) Reset() {
 	*x = Op{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[4]
+	mi := &file_kv_kvpb_request_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1021,7 @@ func (x *Op) String() string {
 func (*Op) ProtoMessage() {}
 
 func (x *Op) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[4]
+	mi := &file_kv_kvpb_request_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1034,7 @@ func (x *Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Op.ProtoReflect.Descriptor instead.
 func (*Op) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{4}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Op) GetKind() Op_Kind {
@@ -1076,7 +1151,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	mi := &file_kv_kvpb_request_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1163,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[5]
+	mi := &file_kv_kvpb_request_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1176,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{5}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Selection) GetAt() uint64 {
@@ -1179,7 +1254,7 @@ type TxnResult struct {
 
 func (x *TxnResult) Reset() {
 	*x = TxnResult{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[6]
+	mi := &file_kv_kvpb_request_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1266,7 @@ func (x *TxnResult) String() string {
 func (*TxnResult) ProtoMessage() {}
 
 func (x *TxnResult) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[6]
+	mi := &file_kv_kvpb_request_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1279,7 @@ func (x *TxnResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TxnResult.ProtoReflect.Descriptor instead.
 func (*TxnResult) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{6}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TxnResult) GetSucceeded() bool {
@@ -1242,7 +1317,7 @@ type OpResult struct {
 
 func (x *OpResult) Reset() {
 	*x = OpResult{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[7]
+	mi := &file_kv_kvpb_request_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1329,7 @@ func (x *OpResult) String() string {
 func (*OpResult) ProtoMessage() {}
 
 func (x *OpResult) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[7]
+	mi := &file_kv_kvpb_request_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1342,7 @@ func (x *OpResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpResult.ProtoReflect.Descriptor instead.
 func (*OpResult) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{7}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpResult) GetItems() []*Item {
@@ -1314,7 +1389,7 @@ type Register struct {
 
 func (x *Register) Reset() {
 	*x = Register{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[8]
+	mi := &file_kv_kvpb_request_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1401,7 @@ func (x *Register) String() string {
 func (*Register) ProtoMessage() {}
 
 func (x *Register) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[8]
+	mi := &file_kv_kvpb_request_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1414,7 @@ func (x *Register) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Register.ProtoReflect.Descriptor instead.
 func (*Register) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{8}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{9}
 }
 
 type OpenSession struct {
@@ -1356,7 +1431,7 @@ type OpenSession struct {
 
 func (x *OpenSession) Reset() {
 	*x = OpenSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[9]
+	mi := &file_kv_kvpb_request_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1443,7 @@ func (x *OpenSession) String() string {
 func (*OpenSession) ProtoMessage() {}
 
 func (x *OpenSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[9]
+	mi := &file_kv_kvpb_request_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1456,7 @@ func (x *OpenSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSession.ProtoReflect.Descriptor instead.
 func (*OpenSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{9}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenSession) GetName() string {
@@ -1423,7 +1498,7 @@ type RenewSession struct {
 
 func (x *RenewSession) Reset() {
 	*x = RenewSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[10]
+	mi := &file_kv_kvpb_request_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1510,7 @@ func (x *RenewSession) String() string {
 func (*RenewSession) ProtoMessage() {}
 
 func (x *RenewSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[10]
+	mi := &file_kv_kvpb_request_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1523,7 @@ func (x *RenewSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewSession.ProtoReflect.Descriptor instead.
 func (*RenewSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{10}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RenewSession) GetSession() uint64 {
@@ -1475,7 +1550,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[11]
+	mi := &file_kv_kvpb_request_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1562,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[11]
+	mi := &file_kv_kvpb_request_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1575,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{11}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -1521,7 +1596,7 @@ type Acquire struct {
 
 func (x *Acquire) Reset() {
 	*x = Acquire{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[12]
+	mi := &file_kv_kvpb_request_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1608,7 @@ func (x *Acquire) String() string {
 func (*Acquire) ProtoMessage() {}
 
 func (x *Acquire) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[12]
+	mi := &file_kv_kvpb_request_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1621,7 @@ func (x *Acquire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acquire.ProtoReflect.Descriptor instead.
 func (*Acquire) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{12}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Acquire) GetSession() uint64 {
@@ -1572,7 +1647,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[13]
+	mi := &file_kv_kvpb_request_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1659,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[13]
+	mi := &file_kv_kvpb_request_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1672,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{13}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Release) GetFence() *Fence {
@@ -1618,7 +1693,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[14]
+	mi := &file_kv_kvpb_request_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1705,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[14]
+	mi := &file_kv_kvpb_request_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1718,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{14}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Transfer) GetFence() *Fence {
@@ -1670,7 +1745,7 @@ type Revoke struct {
 
 func (x *Revoke) Reset() {
 	*x = Revoke{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[15]
+	mi := &file_kv_kvpb_request_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1757,7 @@ func (x *Revoke) String() string {
 func (*Revoke) ProtoMessage() {}
 
 func (x *Revoke) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[15]
+	mi := &file_kv_kvpb_request_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1770,7 @@ func (x *Revoke) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revoke.ProtoReflect.Descriptor instead.
 func (*Revoke) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{15}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Revoke) GetSpan() *Span {
@@ -1715,7 +1790,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[16]
+	mi := &file_kv_kvpb_request_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1802,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[16]
+	mi := &file_kv_kvpb_request_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1815,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{16}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Split) GetKeys() [][]byte {
@@ -1760,7 +1835,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[17]
+	mi := &file_kv_kvpb_request_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1847,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[17]
+	mi := &file_kv_kvpb_request_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1860,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{17}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Merge) GetKey() []byte {
@@ -1806,7 +1881,7 @@ type Guard struct {
 
 func (x *Guard) Reset() {
 	*x = Guard{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[18]
+	mi := &file_kv_kvpb_request_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +1893,7 @@ func (x *Guard) String() string {
 func (*Guard) ProtoMessage() {}
 
 func (x *Guard) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[18]
+	mi := &file_kv_kvpb_request_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +1906,7 @@ func (x *Guard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Guard.ProtoReflect.Descriptor instead.
 func (*Guard) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{18}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Guard) GetSpan() *Span {
@@ -1859,7 +1934,7 @@ type Compact struct {
 
 func (x *Compact) Reset() {
 	*x = Compact{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	mi := &file_kv_kvpb_request_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1946,7 @@ func (x *Compact) String() string {
 func (*Compact) ProtoMessage() {}
 
 func (x *Compact) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[19]
+	mi := &file_kv_kvpb_request_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1959,7 @@ func (x *Compact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compact.ProtoReflect.Descriptor instead.
 func (*Compact) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{19}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Compact) GetLsn() uint64 {
@@ -1908,7 +1983,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[20]
+	mi := &file_kv_kvpb_request_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +1995,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[20]
+	mi := &file_kv_kvpb_request_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1933,7 +2008,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{20}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Read) GetTxn() *Txn {
@@ -1970,7 +2045,7 @@ type ListRanges struct {
 
 func (x *ListRanges) Reset() {
 	*x = ListRanges{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[21]
+	mi := &file_kv_kvpb_request_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2057,7 @@ func (x *ListRanges) String() string {
 func (*ListRanges) ProtoMessage() {}
 
 func (x *ListRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[21]
+	mi := &file_kv_kvpb_request_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2070,7 @@ func (x *ListRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRanges.ProtoReflect.Descriptor instead.
 func (*ListRanges) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{21}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRanges) GetSpan() *Span {
@@ -2033,7 +2108,7 @@ type ListSessions struct {
 
 func (x *ListSessions) Reset() {
 	*x = ListSessions{}
-	mi := &file_kv_kvpb_request_proto_msgTypes[22]
+	mi := &file_kv_kvpb_request_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2120,7 @@ func (x *ListSessions) String() string {
 func (*ListSessions) ProtoMessage() {}
 
 func (x *ListSessions) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_request_proto_msgTypes[22]
+	mi := &file_kv_kvpb_request_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2133,7 @@ func (x *ListSessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessions.ProtoReflect.Descriptor instead.
 func (*ListSessions) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{22}
+	return file_kv_kvpb_request_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSessions) GetAfter() uint64 {
@@ -2086,13 +2161,14 @@ var File_kv_kvpb_request_proto protoreflect.FileDescriptor
 
 const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\n" +
-	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xb0\t\n" +
+	"\x15kv/kvpb/request.proto\x12\rrangestore.v1\x1a\x12kv/kvpb/data.proto\x1a\x13kv/kvpb/token.proto\"\xee\t\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\x04R\x06client\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05floor\x18\x03 \x01(\x04R\x05floor\x12\x1c\n" +
 	"\tprincipal\x18\x16 \x01(\x04R\tprincipal\x12\x1a\n" +
-	"\breserved\x18\x17 \x01(\bR\breserved\x12&\n" +
+	"\breserved\x18\x17 \x01(\bR\breserved\x12<\n" +
+	"\vidempotency\x18\x18 \x01(\v2\x1a.rangestore.v1.IdempotencyR\vidempotency\x12&\n" +
 	"\x03txn\x18\x04 \x01(\v2\x12.rangestore.v1.TxnH\x00R\x03txn\x125\n" +
 	"\bregister\x18\x05 \x01(\v2\x17.rangestore.v1.RegisterH\x00R\bregister\x12?\n" +
 	"\fopen_session\x18\x06 \x01(\v2\x1a.rangestore.v1.OpenSessionH\x00R\vopenSession\x12B\n" +
@@ -2116,7 +2192,10 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\rlist_sessions\x18\x12 \x01(\v2\x1b.rangestore.v1.ListSessionsH\x00R\flistSessions\x12<\n" +
 	"\vlist_tokens\x18\x15 \x01(\v2\x19.rangestore.v1.ListTokensH\x00R\n" +
 	"listTokensB\x04\n" +
-	"\x02op\"\x8f\x03\n" +
+	"\x02op\"A\n" +
+	"\vIdempotency\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12 \n" +
+	"\vfingerprint\x18\x02 \x01(\fR\vfingerprint\"\xab\x03\n" +
 	"\bResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.rangestore.v1.ErrorR\x05error\x12\x10\n" +
 	"\x03lsn\x18\x02 \x01(\x04R\x03lsn\x12\x1c\n" +
@@ -2128,7 +2207,9 @@ const file_kv_kvpb_request_proto_rawDesc = "" +
 	"\x04more\x18\b \x01(\bR\x04more\x12,\n" +
 	"\x06grants\x18\t \x03(\v2\x14.rangestore.v1.GrantR\x06grants\x12!\n" +
 	"\fsession_keys\x18\x14 \x03(\fR\vsessionKeys\x12\x1c\n" +
-	"\tcompacted\x18\x0f \x01(\x04R\tcompacted\"\xea\x01\n" +
+	"\tcompacted\x18\x0f \x01(\x04R\tcompacted\x12\x1a\n" +
+	"\breplayed\x18\n" +
+	" \x01(\bR\breplayed\"\xea\x01\n" +
 	"\x03Txn\x12,\n" +
 	"\x06fences\x18\x01 \x03(\v2\x14.rangestore.v1.FenceR\x06fences\x122\n" +
 	"\bcompares\x18\x02 \x03(\v2\x16.rangestore.v1.CompareR\bcompares\x12,\n" +
@@ -2264,98 +2345,100 @@ func file_kv_kvpb_request_proto_rawDescGZIP() []byte {
 }
 
 var file_kv_kvpb_request_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_kv_kvpb_request_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_kv_kvpb_request_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_kv_kvpb_request_proto_goTypes = []any{
 	(Compare_Field)(0),    // 0: rangestore.v1.Compare.Field
 	(Compare_Relation)(0), // 1: rangestore.v1.Compare.Relation
 	(Op_Kind)(0),          // 2: rangestore.v1.Op.Kind
 	(*Request)(nil),       // 3: rangestore.v1.Request
-	(*Response)(nil),      // 4: rangestore.v1.Response
-	(*Txn)(nil),           // 5: rangestore.v1.Txn
-	(*Compare)(nil),       // 6: rangestore.v1.Compare
-	(*Op)(nil),            // 7: rangestore.v1.Op
-	(*Selection)(nil),     // 8: rangestore.v1.Selection
-	(*TxnResult)(nil),     // 9: rangestore.v1.TxnResult
-	(*OpResult)(nil),      // 10: rangestore.v1.OpResult
-	(*Register)(nil),      // 11: rangestore.v1.Register
-	(*OpenSession)(nil),   // 12: rangestore.v1.OpenSession
-	(*RenewSession)(nil),  // 13: rangestore.v1.RenewSession
-	(*EndSession)(nil),    // 14: rangestore.v1.EndSession
-	(*Acquire)(nil),       // 15: rangestore.v1.Acquire
-	(*Release)(nil),       // 16: rangestore.v1.Release
-	(*Transfer)(nil),      // 17: rangestore.v1.Transfer
-	(*Revoke)(nil),        // 18: rangestore.v1.Revoke
-	(*Split)(nil),         // 19: rangestore.v1.Split
-	(*Merge)(nil),         // 20: rangestore.v1.Merge
-	(*Guard)(nil),         // 21: rangestore.v1.Guard
-	(*Compact)(nil),       // 22: rangestore.v1.Compact
-	(*Read)(nil),          // 23: rangestore.v1.Read
-	(*ListRanges)(nil),    // 24: rangestore.v1.ListRanges
-	(*ListSessions)(nil),  // 25: rangestore.v1.ListSessions
-	(*CreateToken)(nil),   // 26: rangestore.v1.CreateToken
-	(*RevokeToken)(nil),   // 27: rangestore.v1.RevokeToken
-	(*ListTokens)(nil),    // 28: rangestore.v1.ListTokens
-	(*Error)(nil),         // 29: rangestore.v1.Error
-	(*Session)(nil),       // 30: rangestore.v1.Session
-	(*Range)(nil),         // 31: rangestore.v1.Range
-	(*Grant)(nil),         // 32: rangestore.v1.Grant
-	(*Fence)(nil),         // 33: rangestore.v1.Fence
-	(*Span)(nil),          // 34: rangestore.v1.Span
-	(*Item)(nil),          // 35: rangestore.v1.Item
+	(*Idempotency)(nil),   // 4: rangestore.v1.Idempotency
+	(*Response)(nil),      // 5: rangestore.v1.Response
+	(*Txn)(nil),           // 6: rangestore.v1.Txn
+	(*Compare)(nil),       // 7: rangestore.v1.Compare
+	(*Op)(nil),            // 8: rangestore.v1.Op
+	(*Selection)(nil),     // 9: rangestore.v1.Selection
+	(*TxnResult)(nil),     // 10: rangestore.v1.TxnResult
+	(*OpResult)(nil),      // 11: rangestore.v1.OpResult
+	(*Register)(nil),      // 12: rangestore.v1.Register
+	(*OpenSession)(nil),   // 13: rangestore.v1.OpenSession
+	(*RenewSession)(nil),  // 14: rangestore.v1.RenewSession
+	(*EndSession)(nil),    // 15: rangestore.v1.EndSession
+	(*Acquire)(nil),       // 16: rangestore.v1.Acquire
+	(*Release)(nil),       // 17: rangestore.v1.Release
+	(*Transfer)(nil),      // 18: rangestore.v1.Transfer
+	(*Revoke)(nil),        // 19: rangestore.v1.Revoke
+	(*Split)(nil),         // 20: rangestore.v1.Split
+	(*Merge)(nil),         // 21: rangestore.v1.Merge
+	(*Guard)(nil),         // 22: rangestore.v1.Guard
+	(*Compact)(nil),       // 23: rangestore.v1.Compact
+	(*Read)(nil),          // 24: rangestore.v1.Read
+	(*ListRanges)(nil),    // 25: rangestore.v1.ListRanges
+	(*ListSessions)(nil),  // 26: rangestore.v1.ListSessions
+	(*CreateToken)(nil),   // 27: rangestore.v1.CreateToken
+	(*RevokeToken)(nil),   // 28: rangestore.v1.RevokeToken
+	(*ListTokens)(nil),    // 29: rangestore.v1.ListTokens
+	(*Error)(nil),         // 30: rangestore.v1.Error
+	(*Session)(nil),       // 31: rangestore.v1.Session
+	(*Range)(nil),         // 32: rangestore.v1.Range
+	(*Grant)(nil),         // 33: rangestore.v1.Grant
+	(*Fence)(nil),         // 34: rangestore.v1.Fence
+	(*Span)(nil),          // 35: rangestore.v1.Span
+	(*Item)(nil),          // 36: rangestore.v1.Item
 }
 var file_kv_kvpb_request_proto_depIdxs = []int32{
-	5,  // 0: rangestore.v1.Request.txn:type_name -> rangestore.v1.Txn
-	11, // 1: rangestore.v1.Request.register:type_name -> rangestore.v1.Register
-	12, // 2: rangestore.v1.Request.open_session:type_name -> rangestore.v1.OpenSession
-	13, // 3: rangestore.v1.Request.renew_session:type_name -> rangestore.v1.RenewSession
-	14, // 4: rangestore.v1.Request.end_session:type_name -> rangestore.v1.EndSession
-	15, // 5: rangestore.v1.Request.acquire:type_name -> rangestore.v1.Acquire
-	16, // 6: rangestore.v1.Request.release:type_name -> rangestore.v1.Release
-	17, // 7: rangestore.v1.Request.transfer:type_name -> rangestore.v1.Transfer
-	18, // 8: rangestore.v1.Request.revoke:type_name -> rangestore.v1.Revoke
-	19, // 9: rangestore.v1.Request.split:type_name -> rangestore.v1.Split
-	20, // 10: rangestore.v1.Request.merge:type_name -> rangestore.v1.Merge
-	21, // 11: rangestore.v1.Request.guard:type_name -> rangestore.v1.Guard
-	26, // 12: rangestore.v1.Request.create_token:type_name -> rangestore.v1.CreateToken
-	27, // 13: rangestore.v1.Request.revoke_token:type_name -> rangestore.v1.RevokeToken
-	22, // 14: rangestore.v1.Request.compact:type_name -> rangestore.v1.Compact
-	23, // 15: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
-	24, // 16: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
-	25, // 17: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
-	28, // 18: rangestore.v1.Request.list_tokens:type_name -> rangestore.v1.ListTokens
-	29, // 19: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
-	9,  // 20: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
-	30, // 21: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
-	31, // 22: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
-	32, // 23: rangestore.v1.Response.grants:type_name -> rangestore.v1.Grant
-	33, // 24: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
-	6,  // 25: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
-	7,  // 26: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
-	7,  // 27: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
-	34, // 28: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
-	0,  // 29: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
-	1,  // 30: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
-	2,  // 31: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
-	34, // 32: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
-	5,  // 33: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
-	8,  // 34: rangestore.v1.Op.selection:type_name -> rangestore.v1.Selection
-	0,  // 35: rangestore.v1.Selection.order:type_name -> rangestore.v1.Compare.Field
-	10, // 36: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
-	35, // 37: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
-	9,  // 38: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
-	33, // 39: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
-	34, // 40: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
-	33, // 41: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
-	33, // 42: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
-	34, // 43: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
-	34, // 44: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
-	5,  // 45: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
-	34, // 46: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	4,  // 0: rangestore.v1.Request.idempotency:type_name -> rangestore.v1.Idempotency
+	6,  // 1: rangestore.v1.Request.txn:type_name -> rangestore.v1.Txn
+	12, // 2: rangestore.v1.Request.register:type_name -> rangestore.v1.Register
+	13, // 3: rangestore.v1.Request.open_session:type_name -> rangestore.v1.OpenSession
+	14, // 4: rangestore.v1.Request.renew_session:type_name -> rangestore.v1.RenewSession
+	15, // 5: rangestore.v1.Request.end_session:type_name -> rangestore.v1.EndSession
+	16, // 6: rangestore.v1.Request.acquire:type_name -> rangestore.v1.Acquire
+	17, // 7: rangestore.v1.Request.release:type_name -> rangestore.v1.Release
+	18, // 8: rangestore.v1.Request.transfer:type_name -> rangestore.v1.Transfer
+	19, // 9: rangestore.v1.Request.revoke:type_name -> rangestore.v1.Revoke
+	20, // 10: rangestore.v1.Request.split:type_name -> rangestore.v1.Split
+	21, // 11: rangestore.v1.Request.merge:type_name -> rangestore.v1.Merge
+	22, // 12: rangestore.v1.Request.guard:type_name -> rangestore.v1.Guard
+	27, // 13: rangestore.v1.Request.create_token:type_name -> rangestore.v1.CreateToken
+	28, // 14: rangestore.v1.Request.revoke_token:type_name -> rangestore.v1.RevokeToken
+	23, // 15: rangestore.v1.Request.compact:type_name -> rangestore.v1.Compact
+	24, // 16: rangestore.v1.Request.read:type_name -> rangestore.v1.Read
+	25, // 17: rangestore.v1.Request.list_ranges:type_name -> rangestore.v1.ListRanges
+	26, // 18: rangestore.v1.Request.list_sessions:type_name -> rangestore.v1.ListSessions
+	29, // 19: rangestore.v1.Request.list_tokens:type_name -> rangestore.v1.ListTokens
+	30, // 20: rangestore.v1.Response.error:type_name -> rangestore.v1.Error
+	10, // 21: rangestore.v1.Response.txn:type_name -> rangestore.v1.TxnResult
+	31, // 22: rangestore.v1.Response.sessions:type_name -> rangestore.v1.Session
+	32, // 23: rangestore.v1.Response.ranges:type_name -> rangestore.v1.Range
+	33, // 24: rangestore.v1.Response.grants:type_name -> rangestore.v1.Grant
+	34, // 25: rangestore.v1.Txn.fences:type_name -> rangestore.v1.Fence
+	7,  // 26: rangestore.v1.Txn.compares:type_name -> rangestore.v1.Compare
+	8,  // 27: rangestore.v1.Txn.then_ops:type_name -> rangestore.v1.Op
+	8,  // 28: rangestore.v1.Txn.else_ops:type_name -> rangestore.v1.Op
+	35, // 29: rangestore.v1.Compare.span:type_name -> rangestore.v1.Span
+	0,  // 30: rangestore.v1.Compare.field:type_name -> rangestore.v1.Compare.Field
+	1,  // 31: rangestore.v1.Compare.relation:type_name -> rangestore.v1.Compare.Relation
+	2,  // 32: rangestore.v1.Op.kind:type_name -> rangestore.v1.Op.Kind
+	35, // 33: rangestore.v1.Op.span:type_name -> rangestore.v1.Span
+	6,  // 34: rangestore.v1.Op.txn:type_name -> rangestore.v1.Txn
+	9,  // 35: rangestore.v1.Op.selection:type_name -> rangestore.v1.Selection
+	0,  // 36: rangestore.v1.Selection.order:type_name -> rangestore.v1.Compare.Field
+	11, // 37: rangestore.v1.TxnResult.ops:type_name -> rangestore.v1.OpResult
+	36, // 38: rangestore.v1.OpResult.items:type_name -> rangestore.v1.Item
+	10, // 39: rangestore.v1.OpResult.txn:type_name -> rangestore.v1.TxnResult
+	34, // 40: rangestore.v1.RenewSession.fence:type_name -> rangestore.v1.Fence
+	35, // 41: rangestore.v1.Acquire.span:type_name -> rangestore.v1.Span
+	34, // 42: rangestore.v1.Release.fence:type_name -> rangestore.v1.Fence
+	34, // 43: rangestore.v1.Transfer.fence:type_name -> rangestore.v1.Fence
+	35, // 44: rangestore.v1.Revoke.span:type_name -> rangestore.v1.Span
+	35, // 45: rangestore.v1.Guard.span:type_name -> rangestore.v1.Span
+	6,  // 46: rangestore.v1.Read.txn:type_name -> rangestore.v1.Txn
+	35, // 47: rangestore.v1.ListRanges.span:type_name -> rangestore.v1.Span
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_request_proto_init() }
@@ -2392,7 +2475,7 @@ func file_kv_kvpb_request_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kv_kvpb_request_proto_rawDesc), len(file_kv_kvpb_request_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

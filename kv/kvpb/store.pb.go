@@ -70,7 +70,7 @@ func (x Member_Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Member_Role.Descriptor instead.
 func (Member_Role) EnumDescriptor() ([]byte, []int) {
-	return file_kv_kvpb_store_proto_rawDescGZIP(), []int{6, 0}
+	return file_kv_kvpb_store_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Requests pairs each request with a tag that its response will carry.
@@ -350,7 +350,9 @@ type StatusRequest struct {
 	// Describe only the member that answers, without asking the others.
 	Local bool `protobuf:"varint,1,opt,name=local,proto3" json:"local,omitempty"`
 	// Include the progress of followers.
-	Followers     bool `protobuf:"varint,2,opt,name=followers,proto3" json:"followers,omitempty"`
+	Followers bool `protobuf:"varint,2,opt,name=followers,proto3" json:"followers,omitempty"`
+	// Include recent refusals of stale owners. Only an admin is given any.
+	Refusals      bool `protobuf:"varint,3,opt,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +401,13 @@ func (x *StatusRequest) GetFollowers() bool {
 	return false
 }
 
+func (x *StatusRequest) GetRefusals() bool {
+	if x != nil {
+		return x.Refusals
+	}
+	return false
+}
+
 type StatusResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	StoreId  string                 `protobuf:"bytes,1,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
@@ -410,7 +419,10 @@ type StatusResponse struct {
 	Members   []*Member   `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
 	Followers []*Follower `protobuf:"bytes,7,rep,name=followers,proto3" json:"followers,omitempty"`
 	// Without a quorum, the id of the member to recover from, of those that answered.
-	BestSurvivor  string `protobuf:"bytes,8,opt,name=best_survivor,json=bestSurvivor,proto3" json:"best_survivor,omitempty"`
+	BestSurvivor string `protobuf:"bytes,8,opt,name=best_survivor,json=bestSurvivor,proto3" json:"best_survivor,omitempty"`
+	// The latest first, one for each fence. The member that answers keeps a few
+	// in its memory, from the log entries that it has applied since it started.
+	Refusals      []*Refusal `protobuf:"bytes,9,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +513,85 @@ func (x *StatusResponse) GetBestSurvivor() string {
 	return ""
 }
 
+func (x *StatusResponse) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+// Refusal tells of transactions that carried a fence which was not current.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Fence *Fence                 `protobuf:"bytes,1,opt,name=fence,proto3" json:"fence,omitempty"`
+	// How many were refused, and when the last was, by the leader's clock.
+	Count         uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	TimeUnixMicro int64  `protobuf:"varint,3,opt,name=time_unix_micro,json=timeUnixMicro,proto3" json:"time_unix_micro,omitempty"`
+	// The fence's range as it was then or, after a split or merge, the range that
+	// had its first key. Absent if the store knew nothing of the fence's range.
+	Range         *Range `protobuf:"bytes,4,opt,name=range,proto3" json:"range,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_kv_kvpb_store_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_kv_kvpb_store_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_kv_kvpb_store_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Refusal) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+func (x *Refusal) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Refusal) GetTimeUnixMicro() int64 {
+	if x != nil {
+		return x.TimeUnixMicro
+	}
+	return 0
+}
+
+func (x *Refusal) GetRange() *Range {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
 type Member struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -520,7 +611,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_kv_kvpb_store_proto_msgTypes[6]
+	mi := &file_kv_kvpb_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +623,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_kv_kvpb_store_proto_msgTypes[6]
+	mi := &file_kv_kvpb_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +636,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_kv_kvpb_store_proto_rawDescGZIP(), []int{6}
+	return file_kv_kvpb_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Member) GetId() string {
@@ -641,10 +732,11 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12)\n" +
 	"\x05items\x18\x02 \x03(\v2\x13.rangestore.v1.ItemR\x05items\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x04R\x05count\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more\"C\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"_\n" +
 	"\rStatusRequest\x12\x14\n" +
 	"\x05local\x18\x01 \x01(\bR\x05local\x12\x1c\n" +
-	"\tfollowers\x18\x02 \x01(\bR\tfollowers\"\x92\x02\n" +
+	"\tfollowers\x18\x02 \x01(\bR\tfollowers\x12\x1a\n" +
+	"\brefusals\x18\x03 \x01(\bR\brefusals\"\xc6\x02\n" +
 	"\x0eStatusResponse\x12\x19\n" +
 	"\bstore_id\x18\x01 \x01(\tR\astoreId\x12\x1a\n" +
 	"\btimeline\x18\x02 \x01(\x04R\btimeline\x12\x10\n" +
@@ -653,7 +745,13 @@ const file_kv_kvpb_store_proto_rawDesc = "" +
 	"\x06leader\x18\x05 \x01(\tR\x06leader\x12/\n" +
 	"\amembers\x18\x06 \x03(\v2\x15.rangestore.v1.MemberR\amembers\x125\n" +
 	"\tfollowers\x18\a \x03(\v2\x17.rangestore.v1.FollowerR\tfollowers\x12#\n" +
-	"\rbest_survivor\x18\b \x01(\tR\fbestSurvivor\"\xe9\x02\n" +
+	"\rbest_survivor\x18\b \x01(\tR\fbestSurvivor\x122\n" +
+	"\brefusals\x18\t \x03(\v2\x16.rangestore.v1.RefusalR\brefusals\"\x9f\x01\n" +
+	"\aRefusal\x12*\n" +
+	"\x05fence\x18\x01 \x01(\v2\x14.rangestore.v1.FenceR\x05fence\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x12&\n" +
+	"\x0ftime_unix_micro\x18\x03 \x01(\x03R\rtimeUnixMicro\x12*\n" +
+	"\x05range\x18\x04 \x01(\v2\x14.rangestore.v1.RangeR\x05range\"\xe9\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
@@ -696,7 +794,7 @@ func file_kv_kvpb_store_proto_rawDescGZIP() []byte {
 }
 
 var file_kv_kvpb_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_kv_kvpb_store_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_kv_kvpb_store_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_kv_kvpb_store_proto_goTypes = []any{
 	(Member_Role)(0),             // 0: rangestore.v1.Member.Role
 	(*Requests)(nil),             // 1: rangestore.v1.Requests
@@ -705,52 +803,58 @@ var file_kv_kvpb_store_proto_goTypes = []any{
 	(*ScanPage)(nil),             // 4: rangestore.v1.ScanPage
 	(*StatusRequest)(nil),        // 5: rangestore.v1.StatusRequest
 	(*StatusResponse)(nil),       // 6: rangestore.v1.StatusResponse
-	(*Member)(nil),               // 7: rangestore.v1.Member
-	(*Request)(nil),              // 8: rangestore.v1.Request
-	(*Response)(nil),             // 9: rangestore.v1.Response
-	(*Span)(nil),                 // 10: rangestore.v1.Span
-	(*Selection)(nil),            // 11: rangestore.v1.Selection
-	(*Item)(nil),                 // 12: rangestore.v1.Item
-	(*Follower)(nil),             // 13: rangestore.v1.Follower
-	(*FollowControl)(nil),        // 14: rangestore.v1.FollowControl
-	(*RemoveMemberRequest)(nil),  // 15: rangestore.v1.RemoveMemberRequest
-	(*BackupRequest)(nil),        // 16: rangestore.v1.BackupRequest
-	(*VerifyRequest)(nil),        // 17: rangestore.v1.VerifyRequest
-	(*FollowBatch)(nil),          // 18: rangestore.v1.FollowBatch
-	(*RemoveMemberResponse)(nil), // 19: rangestore.v1.RemoveMemberResponse
-	(*BackupChunk)(nil),          // 20: rangestore.v1.BackupChunk
-	(*VerifyResponse)(nil),       // 21: rangestore.v1.VerifyResponse
+	(*Refusal)(nil),              // 7: rangestore.v1.Refusal
+	(*Member)(nil),               // 8: rangestore.v1.Member
+	(*Request)(nil),              // 9: rangestore.v1.Request
+	(*Response)(nil),             // 10: rangestore.v1.Response
+	(*Span)(nil),                 // 11: rangestore.v1.Span
+	(*Selection)(nil),            // 12: rangestore.v1.Selection
+	(*Item)(nil),                 // 13: rangestore.v1.Item
+	(*Follower)(nil),             // 14: rangestore.v1.Follower
+	(*Fence)(nil),                // 15: rangestore.v1.Fence
+	(*Range)(nil),                // 16: rangestore.v1.Range
+	(*FollowControl)(nil),        // 17: rangestore.v1.FollowControl
+	(*RemoveMemberRequest)(nil),  // 18: rangestore.v1.RemoveMemberRequest
+	(*BackupRequest)(nil),        // 19: rangestore.v1.BackupRequest
+	(*VerifyRequest)(nil),        // 20: rangestore.v1.VerifyRequest
+	(*FollowBatch)(nil),          // 21: rangestore.v1.FollowBatch
+	(*RemoveMemberResponse)(nil), // 22: rangestore.v1.RemoveMemberResponse
+	(*BackupChunk)(nil),          // 23: rangestore.v1.BackupChunk
+	(*VerifyResponse)(nil),       // 24: rangestore.v1.VerifyResponse
 }
 var file_kv_kvpb_store_proto_depIdxs = []int32{
-	8,  // 0: rangestore.v1.Requests.requests:type_name -> rangestore.v1.Request
-	9,  // 1: rangestore.v1.Responses.responses:type_name -> rangestore.v1.Response
-	10, // 2: rangestore.v1.ScanRequest.span:type_name -> rangestore.v1.Span
-	11, // 3: rangestore.v1.ScanRequest.selection:type_name -> rangestore.v1.Selection
-	12, // 4: rangestore.v1.ScanPage.items:type_name -> rangestore.v1.Item
-	7,  // 5: rangestore.v1.StatusResponse.members:type_name -> rangestore.v1.Member
-	13, // 6: rangestore.v1.StatusResponse.followers:type_name -> rangestore.v1.Follower
-	0,  // 7: rangestore.v1.Member.role:type_name -> rangestore.v1.Member.Role
-	8,  // 8: rangestore.v1.Store.Call:input_type -> rangestore.v1.Request
-	1,  // 9: rangestore.v1.Store.Calls:input_type -> rangestore.v1.Requests
-	3,  // 10: rangestore.v1.Store.Scan:input_type -> rangestore.v1.ScanRequest
-	14, // 11: rangestore.v1.Store.Follow:input_type -> rangestore.v1.FollowControl
-	5,  // 12: rangestore.v1.Store.Status:input_type -> rangestore.v1.StatusRequest
-	15, // 13: rangestore.v1.Store.RemoveMember:input_type -> rangestore.v1.RemoveMemberRequest
-	16, // 14: rangestore.v1.Store.Backup:input_type -> rangestore.v1.BackupRequest
-	17, // 15: rangestore.v1.Store.Verify:input_type -> rangestore.v1.VerifyRequest
-	9,  // 16: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
-	2,  // 17: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
-	4,  // 18: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
-	18, // 19: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
-	6,  // 20: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
-	19, // 21: rangestore.v1.Store.RemoveMember:output_type -> rangestore.v1.RemoveMemberResponse
-	20, // 22: rangestore.v1.Store.Backup:output_type -> rangestore.v1.BackupChunk
-	21, // 23: rangestore.v1.Store.Verify:output_type -> rangestore.v1.VerifyResponse
-	16, // [16:24] is the sub-list for method output_type
-	8,  // [8:16] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 0: rangestore.v1.Requests.requests:type_name -> rangestore.v1.Request
+	10, // 1: rangestore.v1.Responses.responses:type_name -> rangestore.v1.Response
+	11, // 2: rangestore.v1.ScanRequest.span:type_name -> rangestore.v1.Span
+	12, // 3: rangestore.v1.ScanRequest.selection:type_name -> rangestore.v1.Selection
+	13, // 4: rangestore.v1.ScanPage.items:type_name -> rangestore.v1.Item
+	8,  // 5: rangestore.v1.StatusResponse.members:type_name -> rangestore.v1.Member
+	14, // 6: rangestore.v1.StatusResponse.followers:type_name -> rangestore.v1.Follower
+	7,  // 7: rangestore.v1.StatusResponse.refusals:type_name -> rangestore.v1.Refusal
+	15, // 8: rangestore.v1.Refusal.fence:type_name -> rangestore.v1.Fence
+	16, // 9: rangestore.v1.Refusal.range:type_name -> rangestore.v1.Range
+	0,  // 10: rangestore.v1.Member.role:type_name -> rangestore.v1.Member.Role
+	9,  // 11: rangestore.v1.Store.Call:input_type -> rangestore.v1.Request
+	1,  // 12: rangestore.v1.Store.Calls:input_type -> rangestore.v1.Requests
+	3,  // 13: rangestore.v1.Store.Scan:input_type -> rangestore.v1.ScanRequest
+	17, // 14: rangestore.v1.Store.Follow:input_type -> rangestore.v1.FollowControl
+	5,  // 15: rangestore.v1.Store.Status:input_type -> rangestore.v1.StatusRequest
+	18, // 16: rangestore.v1.Store.RemoveMember:input_type -> rangestore.v1.RemoveMemberRequest
+	19, // 17: rangestore.v1.Store.Backup:input_type -> rangestore.v1.BackupRequest
+	20, // 18: rangestore.v1.Store.Verify:input_type -> rangestore.v1.VerifyRequest
+	10, // 19: rangestore.v1.Store.Call:output_type -> rangestore.v1.Response
+	2,  // 20: rangestore.v1.Store.Calls:output_type -> rangestore.v1.Responses
+	4,  // 21: rangestore.v1.Store.Scan:output_type -> rangestore.v1.ScanPage
+	21, // 22: rangestore.v1.Store.Follow:output_type -> rangestore.v1.FollowBatch
+	6,  // 23: rangestore.v1.Store.Status:output_type -> rangestore.v1.StatusResponse
+	22, // 24: rangestore.v1.Store.RemoveMember:output_type -> rangestore.v1.RemoveMemberResponse
+	23, // 25: rangestore.v1.Store.Backup:output_type -> rangestore.v1.BackupChunk
+	24, // 26: rangestore.v1.Store.Verify:output_type -> rangestore.v1.VerifyResponse
+	19, // [19:27] is the sub-list for method output_type
+	11, // [11:19] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_kv_kvpb_store_proto_init() }
@@ -769,7 +873,7 @@ func file_kv_kvpb_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_kv_kvpb_store_proto_rawDesc), len(file_kv_kvpb_store_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
