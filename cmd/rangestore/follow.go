@@ -16,12 +16,13 @@ import (
 )
 
 type followCmd struct {
-	Prefix   string `arg:""`
-	Dir      string `required:"" placeholder:"DIR" help:"The copy's directory. It is created if need be."`
-	Once     bool   `help:"Stop when the copy is current."`
-	HTTPAddr string `name:"http-addr" placeholder:"HOST:PORT" help:"Serve reads from the copy meanwhile: /v1/keys/KEY, /v1/keys?prefix=P and /readyz."`
-	Insecure bool   `help:"Allow an --http-addr beyond loopback. It has neither TLS nor tokens."`
-	Name     string `placeholder:"NAME" help:"A label for the follower (default: host and process id)."`
+	Prefix   string   `arg:"" help:"The keys to copy."`
+	Dir      string   `required:"" placeholder:"DIR" help:"The copy's directory. It is created if need be."`
+	Once     bool     `help:"Stop when the copy is current."`
+	HTTPAddr string   `name:"http-addr" placeholder:"HOST:PORT" help:"Serve reads from the copy meanwhile: /v1/keys/KEY, /v1/keys?prefix=P and /readyz."`
+	HTTPHost []string `name:"http-host" placeholder:"NAME" help:"DNS names by which --http-addr may be reached, beside localhost."`
+	Insecure bool     `help:"Allow an --http-addr beyond loopback. It has neither TLS nor tokens."`
+	Name     string   `placeholder:"NAME" help:"A label for the follower (default: host and process id)."`
 }
 
 // followReport counts what this run received, and says where the copy stands.
@@ -68,7 +69,7 @@ func (cmd *followCmd) Run(ctx context.Context, a *app) (err error) {
 		})
 		if l != nil {
 			a.notef("serving reads at http://%s/v1/keys", l.Addr())
-			parts.Go(func() error { return serveHTTP(following, l, nil, replicaHandler(r), log) })
+			parts.Go(func() error { return serveHTTP(following, l, nil, replicaHandler(r, cmd.HTTPHost), log) })
 		}
 		if err := errors.Join(parts.Wait(), r.Close()); err != nil {
 			return err

@@ -2,25 +2,19 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/store"
 	"github.com/rangestore/rangestore/store/etcdapi"
 	"github.com/rangestore/rangestore/store/server"
 )
-
-// headerTimeout is how long an HTTP client may take to send its request's headers.
-const headerTimeout = 10 * time.Second
 
 // node is a store with its client and HTTP ports. The ports are taken before the
 // directory is touched, so that a taken port changes nothing on disk.
@@ -28,7 +22,9 @@ type node struct {
 	grpc, http net.Listener // http may be nil
 	store      *store.Store // nil until open
 	log        hclog.Logger
+	metrics    *prometheus.Registry
 	security   security
+	hosts      []string
 }
 
 // listen takes a TCP port, and names what it was for if it cannot.
@@ -52,7 +48,8 @@ func (n *node) listen(clientAddr, httpAddr string) (err error) {
 }
 
 func (n *node) open(opts store.Options) (err error) {
-	n.log = opts.Logger
+	n.log, n.metrics = opts.Logger, newRegistry()
+	opts.Metrics = n.metrics
 	opts.ClientAddr = n.grpc.Addr().String()
 	opts.Secret, opts.Insecure = n.security.secret, n.security.insecure
 	n.store, err = store.Open(opts)
@@ -63,12 +60,16 @@ func (n *node) open(opts store.Options) (err error) {
 // removed has logged so, and has not failed.
 func (n *node) serve(ctx context.Context) error {
 	srv := server.New(n.store, server.Options{
-		Logger: n.log, TLS: n.security.tls, Insecure: n.security.insecure, APIs: []server.API{etcdapi.New()},
+		Logger: n.log, Metrics: n.metrics, APIs: []server.API{etcdapi.New()},
+		TLS: n.security.tls, Insecure: n.security.insecure, Hosts: n.hosts,
 	})
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return srv.ServeGRPC(n.grpc) })
+	// The HTTP port outlasts the drain, so that writes in flight get their answers.
+	answering, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
 	if n.http != nil {
-		parts.Go(func() error { return serveHTTP(ctx, n.http, n.security.tls, srv.Handler(), n.log) })
+		parts.Go(func() error { return serveHTTP(answering, n.http, n.security.tls, srv.Handler(), n.log) })
 	}
 	parts.Go(func() error {
 		select {
@@ -80,7 +81,9 @@ func (n *node) serve(ctx context.Context) error {
 	})
 	<-ctx.Done()
 	n.store.Drain()
-	closeErr, err := srv.Close(), parts.Wait()
+	closeErr := srv.Close()
+	hangUp()
+	err := parts.Wait()
 	if errors.Is(err, store.ErrRemoved) {
 		err = nil
 	}
@@ -98,24 +101,6 @@ func (n *node) close() error {
 		return nil
 	}
 	return n.store.Close()
-}
-
-// serveHTTP serves handler on l until ctx ends, over TLS unless config is nil.
-func serveHTTP(ctx context.Context, l net.Listener, config *tls.Config, handler http.Handler, log hclog.Logger) error {
-	srv := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: headerTimeout,
-		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-	}
-	log.Info("serving HTTP", "addr", l.Addr().String())
-	defer context.AfterFunc(ctx, func() { _ = srv.Close() })() // Serve reports what matters
-	if l = rpc.LimitConnections(l); config != nil {
-		l = tls.NewListener(l, config) // outermost, or net/http would not know of it
-	}
-	if err := srv.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serving HTTP: %w", err)
-	}
-	return nil
 }
 
 func newLogger(w io.Writer, level string, asJSON bool) hclog.Logger {

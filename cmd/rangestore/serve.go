@@ -13,7 +13,8 @@ type serveCmd struct {
 	Dir          string         `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
 	Name         string         `placeholder:"NAME" help:"A label; the node's identity lives in DIR."`
 	ClientAddr   string         `default:"127.0.0.1:7420" help:"Where to serve gRPC."`
-	HTTPAddr     string         `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve /healthz and /readyz; empty for nowhere."`
+	HTTPAddr     string         `name:"http-addr" default:"127.0.0.1:7421" help:"Where to serve JSON, the console, /metrics, /healthz and /readyz; empty for nowhere."`
+	HTTPHost     []string       `name:"http-host" placeholder:"NAME" help:"DNS names by which HTTP may be reached without a secret or TLS, beside localhost."`
 	PeerAddr     string         `default:"127.0.0.1:7422" help:"Where to serve Raft, forwarding and gossip."`
 	Advertise    string         `placeholder:"HOST:PORT" help:"The peer address as others reach it, if that differs."`
 	Join         []string       `placeholder:"HOST:PORT" help:"Peer addresses, the same on every node at every start. Without any, a cluster of one."`
@@ -46,13 +47,13 @@ func (cmd *serveCmd) Run(ctx context.Context, a *app) error {
 	for {
 		// Each further round takes a restore or a recovery.
 		if err := cmd.serve(ctx, a); !errors.Is(err, store.ErrReopen) {
-			return err
+			return a.loggedIfJSON(err)
 		}
 	}
 }
 
 func (cmd *serveCmd) serve(ctx context.Context, a *app) (err error) {
-	var n node
+	n := node{hosts: cmd.HTTPHost}
 	if n.security, err = cmd.security(); err != nil {
 		return err
 	}

@@ -14,6 +14,9 @@ func (p *Principal) operates() error {
 	return p.Beyond("an operation on the whole store")
 }
 
+// MayOperate denies a caller that is not an admin of the whole store.
+func (c *Caller) MayOperate() error { return c.principal.operates() }
+
 // operatesNow is the rule of an operation that the leader runs without knowing
 // who asked. This member may not have heard of a revocation, so it asks a quorum.
 func (c *Caller) operatesNow(ctx context.Context) error {

@@ -1,6 +1,10 @@
 package jsonform
 
-import "github.com/rangestore/rangestore/kv"
+import (
+	"iter"
+
+	"github.com/rangestore/rangestore/kv"
+)
 
 // The operations that only a stream of changes has.
 const (
@@ -70,4 +74,25 @@ func LeaseChangeOf(lsn, rangeID uint64, span *kv.Span, lease kv.LeaseChange) Lea
 		form.Span = SpanOf(*span)
 	}
 	return form
+}
+
+// LeaseChangesOf yields the holders that one event of a stream tells of: those of
+// the ranges of a reset, and the lease changes among a transaction's records.
+func LeaseChangesOf(lsn uint64, ranges []kv.Range, records []kv.Record) iter.Seq[LeaseChange] {
+	return func(yield func(LeaseChange) bool) {
+		for _, r := range ranges {
+			if !yield(LeaseChangeOf(lsn, r.ID, &r.Span, kv.LeaseChange{Holder: r.Holder, HolderName: r.HolderName, Guarded: r.Guarded})) {
+				return
+			}
+		}
+		for _, record := range records {
+			var span *kv.Span
+			if record.Succession != nil {
+				span = &record.Succession.Span
+			}
+			if record.Lease != nil && !yield(LeaseChangeOf(lsn, record.RangeID, span, *record.Lease)) {
+				return
+			}
+		}
+	}
 }

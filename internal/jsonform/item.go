@@ -1,6 +1,6 @@
-// Package jsonform is the one JSON form of items, ranges, transactions,
-// results, changes and status. Scripts are written against it, so a field may
-// be added but never renamed.
+// Package jsonform is the one JSON form of items, ranges, sessions,
+// transactions, results, changes and status. Scripts are written against it, so
+// a field may be added but never renamed.
 //
 // Bytes appear as text when they are UTF-8. Otherwise the field's name gains
 // the suffix _base64, as in key_base64, and the plain field is absent.

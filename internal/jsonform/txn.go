@@ -22,21 +22,12 @@ const (
 // whatever it would otherwise have to ignore or guess, with an error that says
 // where and matches [kv.ErrInvalid] or [kv.ErrLimit].
 func ReadTxn(r io.Reader) (kv.Txn, error) {
-	raw, err := readDocument(r)
-	if err != nil {
-		return kv.Txn{}, err
-	}
-	o, err := newObject("", raw)
-	if err != nil {
-		return kv.Txn{}, err
-	}
-	fences := readFences(o)
-	txn := readBranches(o, 1)
-	txn.Fences = fences
-	if err := o.finish(); err != nil {
-		return kv.Txn{}, err
-	}
-	return txn, nil
+	return readObject(r, func(o *object) kv.Txn {
+		fences := readFences(o)
+		txn := readBranches(o, 1)
+		txn.Fences = fences
+		return txn
+	})
 }
 
 func readFences(o *object) []kv.Fence {
@@ -69,11 +60,7 @@ func readOp(o *object, level int) (kv.Op, error) {
 		op = kv.Get(o.requiredBytes("key"))
 		op.KeysOnly = o.flag("keys_only")
 	case opScan:
-		if span := readSpan(o); span != nil {
-			op = kv.Scan(*span)
-		} else {
-			o.fail(o.errorf(`give "prefix", or "start" and "end"`))
-		}
+		op = kv.Scan(requiredSpan(o))
 		op.Limit, _ = o.number("limit")
 		op.KeysOnly = o.flag("keys_only")
 	case opPut:

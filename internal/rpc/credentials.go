@@ -58,7 +58,11 @@ func (bearer) RequireTransportSecurity() bool { return false }
 
 // TokenOf returns the token that an incoming call carries, or [kv.ErrDenied].
 func TokenOf(ctx context.Context) (kv.Token, error) {
-	values := metadata.ValueFromIncomingContext(ctx, tokenKey)
+	return BearerToken(metadata.ValueFromIncomingContext(ctx, tokenKey))
+}
+
+// BearerToken returns the token in the values of an authorization header, or [kv.ErrDenied].
+func BearerToken(values []string) (kv.Token, error) {
 	if len(values) == 0 {
 		return kv.Token{}, fmt.Errorf("%w: the cluster needs a token, and the call carries none", kv.ErrDenied)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rangestore/rangestore/internal/access"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
@@ -35,8 +36,8 @@ func (s *Server) securityOptions() (options []grpc.ServerOption) {
 }
 
 // checkExposure refuses to let strangers in, or to take tokens in clear text.
-func (s *Server) checkExposure(addr net.Addr) error {
-	if s.opts.Insecure || s.opts.TLS != nil && s.checker != nil || addr.Network() == "unix" || rpc.IsLoopback(addr.String()) {
+func (s *Server) checkExposure(addr net.Addr, encrypted bool) error {
+	if s.opts.Insecure || encrypted && s.checker != nil || addr.Network() == "unix" || rpc.IsLoopback(addr.String()) {
 		return nil
 	}
 	return fmt.Errorf("%w: %s is beyond loopback, which needs TLS and a store with a secret, or else the Insecure option", kv.ErrInvalid, addr)
@@ -47,7 +48,7 @@ type callerKey struct{}
 // backendOf returns the store with the rights of whoever makes a call.
 func (s *Server) backendOf(ctx context.Context) backend.Backend {
 	if s.checker == nil {
-		return s.health.store.Backend()
+		return hidden.Of(s.health.store).Backend
 	}
 	return ctx.Value(callerKey{}).(*access.Caller)
 }

@@ -93,7 +93,7 @@ func TestHealthOfASecuredNodeGivesNoReason(t *testing.T) {
 	for _, path := range []string{"/healthz", "/readyz"} {
 		w := httptest.NewRecorder()
 		srv.Handler().ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
-		if w.Code != http.StatusServiceUnavailable || w.Body.String() != "unavailable\n" {
+		if w.Code != http.StatusServiceUnavailable || w.Body.String() != `{"code":"unavailable","error":"unavailable"}`+"\n" {
 			t.Errorf("%s answered %d %q", path, w.Code, w.Body)
 		}
 	}

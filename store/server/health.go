@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store"
@@ -35,7 +36,7 @@ func (h *health) alive() error {
 	case <-h.store.Done():
 		return fmt.Errorf("the node has stopped: %w", h.store.Err())
 	case <-h.serving.Done():
-		return fmt.Errorf("the server is %w", kv.ErrClosed)
+		return errClosed
 	default:
 		return nil
 	}
@@ -49,7 +50,7 @@ func (h *health) ready(ctx context.Context) error {
 	defer cancel()
 	answer := make(chan *kvpb.Response, 1)
 	read := &kvpb.Request{Op: &kvpb.Request_Read{Read: &kvpb.Read{Txn: &kvpb.Txn{}}}}
-	h.store.Backend().Call(read, func(resp *kvpb.Response) { answer <- resp })
+	hidden.Of(h.store).Backend.Call(read, func(resp *kvpb.Response) { answer <- resp })
 	select {
 	case resp := <-answer:
 		return backend.DecodeError(resp.GetError())
