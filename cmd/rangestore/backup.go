@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -41,22 +40,18 @@ func (cmd *backupCmd) Run(ctx context.Context, a *app) error {
 		manifest kv.Manifest
 		size     int64
 	)
-	bar := progressbar.NewOptions64(1,
-		progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
-		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	bar := newProgress(a.stderr, 1, progressbar.OptionShowBytes(true))
 	err := replaceFile(cmd.File, func(w io.Writer) error {
 		return a.stream(ctx, func(ctx context.Context, c *client.Client, answered func()) (err error) {
 			manifest, err = c.Backup(ctx, w, client.BackupOptions{Stale: cmd.Stale, Progress: func(written, total int64) {
 				answered()
 				size = written
-				bar.ChangeMax64(total + 1) // a bar that is once full draws no more
-				_ = bar.Set64(written)     // the backup matters more than its bar
+				bar.setOf(written, total)
 			}})
 			return err
 		})
 	})
-	_ = bar.Clear()
+	bar.clear()
 	if errors.Is(err, kv.ErrUnavailable) && size == 0 && !cmd.Stale {
 		return fmt.Errorf("%w; if the quorum is lost, --stale copies one member's state", err)
 	} else if err != nil {

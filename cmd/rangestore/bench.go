@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rangestore/rangestore/kv"
@@ -66,9 +65,7 @@ func (cmd *benchCmd) Run(ctx context.Context, a *app) error {
 		for range cmd.Callers {
 			callers.Go(func() error { return cmd.callUntil(running, c, a.timeout(), &latencies) })
 		}
-		if isTerminal(a.stderr) {
-			callers.Go(func() error { return cmd.showProgress(running, a, started) })
-		}
+		cmd.showProgress(running, a, started)
 		err := callers.Wait()
 		calls := latencies.count()
 		if err != nil && calls > 0 {
@@ -117,16 +114,16 @@ func (cmd *benchCmd) callOnce(ctx context.Context, c *client.Client) (time.Durat
 	return time.Since(started), err
 }
 
-func (cmd *benchCmd) showProgress(running context.Context, a *app, started time.Time) error {
-	bar := progressbar.NewOptions64(int64(cmd.Duration), progressbar.OptionSetWriter(a.stderr), progressbar.OptionClearOnFinish())
+// showProgress counts seconds.
+func (cmd *benchCmd) showProgress(running context.Context, a *app, started time.Time) {
+	bar := newProgress(a.stderr, int64(cmd.Duration.Seconds()))
+	defer bar.clear()
 	for {
 		select {
 		case <-running.Done():
-			return bar.Finish()
-		case <-time.After(100 * time.Millisecond):
-			if err := bar.Set64(int64(min(time.Since(started), cmd.Duration))); err != nil {
-				return err
-			}
+			return
+		case <-time.After(redrawInterval):
+			bar.set(int64(time.Since(started).Seconds()))
 		}
 	}
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
@@ -16,11 +18,11 @@ const defaultTimeout = 10 * time.Second
 
 // clientFlags may stand before or after the command's name.
 type clientFlags struct {
-	Endpoints []string       `default:"127.0.0.1:7420" placeholder:"HOST:PORT" help:"Client addresses of any members (default: ${default})."`
-	Timeout   *time.Duration `placeholder:"10s" help:"How long to wait for a call, or for the first answer of a stream."`
-	JSON      bool           `name:"json" help:"Print one JSON object a line."`
-	TokenFile string         `placeholder:"FILE" help:"The token to call with, if the cluster has a secret."`
-	CA        string         `name:"ca" placeholder:"FILE" help:"Use TLS, and trust the certificates in this PEM file."`
+	Endpoints []string       `group:"client" default:"127.0.0.1:7420" placeholder:"HOST:PORT" help:"Client addresses of any members (default: ${default})."`
+	Timeout   *time.Duration `group:"client" placeholder:"10s" help:"How long to wait for an answer, retries included. It does not bound a whole stream."`
+	JSON      bool           `name:"json" help:"Print results and logs as JSON, one object a line."`
+	TokenFile string         `group:"client" placeholder:"FILE" help:"The token to call with, if the cluster has a secret."`
+	CA        string         `group:"client" name:"ca" placeholder:"FILE" help:"Use TLS, and trust the certificates in this PEM file."`
 
 	token kv.Token // overrides TokenFile
 }
@@ -72,7 +74,7 @@ func (f clientFlags) ready(ctx context.Context, c *client.Client) error {
 // stream runs use with a client, and cancels it unless it calls answered within
 // --timeout. After that it may take as long as it likes.
 func (f clientFlags) stream(ctx context.Context, use func(ctx context.Context, c *client.Client, answered func()) error) error {
-	silent := fmt.Errorf("%w: no answer from %s in %v", kv.ErrUnavailable, strings.Join(f.Endpoints, ","), f.timeout())
+	silent := f.silence()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	timer := time.AfterFunc(f.timeout(), func() { cancel(silent) })
@@ -82,4 +84,26 @@ func (f clientFlags) stream(ctx context.Context, use func(ctx context.Context, c
 		return silent
 	}
 	return err
+}
+
+// scan is [client.Client.Scan] with --timeout on each wait for the cluster. The
+// caller may take as long as it likes over an item.
+func (f clientFlags) scan(ctx context.Context, c *client.Client, span kv.Span, opts ...client.ReadOption) iter.Seq2[kv.Item, error] {
+	return func(yield func(kv.Item, error) bool) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		timer := time.AfterFunc(f.timeout(), func() { cancel(f.silence()) })
+		defer timer.Stop()
+		for item, err := range c.Scan(ctx, span, opts...) {
+			timer.Stop()
+			if err = cmp.Or(context.Cause(ctx), err); !yield(item, err) || err != nil {
+				return
+			}
+			timer.Reset(f.timeout())
+		}
+	}
+}
+
+func (f clientFlags) silence() error {
+	return fmt.Errorf("%w: no answer from %s in %v", kv.ErrUnavailable, strings.Join(f.Endpoints, ","), f.timeout())
 }

@@ -8,7 +8,7 @@ import (
 )
 
 type delCmd struct {
-	Key    string     `arg:""`
+	Key    string     `arg:"" help:"The key. It is no failure if it is absent."`
 	Prefix bool       `help:"Delete every key that begins with KEY, in one transaction."`
 	Write  writeFlags `embed:""`
 }

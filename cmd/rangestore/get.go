@@ -9,7 +9,7 @@ import (
 )
 
 type getCmd struct {
-	Key  string    `arg:""`
+	Key  string    `arg:"" help:"The key. If it is absent, the exit code is 3."`
 	Read readFlags `embed:""`
 }
 

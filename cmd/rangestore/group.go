@@ -43,7 +43,7 @@ func (cmd *groupListCmd) Run(ctx context.Context, a *app) error {
 }
 
 type groupShowCmd struct {
-	Group string `arg:""`
+	Group string `arg:"" help:"The name that group list shows."`
 }
 
 // Run prints the group, its instances and its ranges.
@@ -64,8 +64,8 @@ func (cmd *groupShowCmd) Run(ctx context.Context, a *app) error {
 }
 
 type groupKey struct {
-	Group string `arg:""`
-	Key   string `arg:""`
+	Group string `arg:"" help:"The name that group list shows."`
+	Key   string `arg:"" help:"A key in the group's span."`
 }
 
 type groupOwnerCmd struct{ groupKey }
@@ -121,7 +121,7 @@ func (cmd *groupMoveCmd) Run(ctx context.Context, a *app) error {
 }
 
 type groupRemoveCmd struct {
-	Group string `arg:""`
+	Group string `arg:"" help:"The name that group list shows."`
 }
 
 // Run removes the group's state, claim and guard.

@@ -63,7 +63,7 @@ func processName(purpose string) string {
 }
 
 type leaseAcquireCmd struct {
-	Prefix string      `arg:""`
+	Prefix string      `arg:"" help:"The keys to own. They become one range."`
 	Holder holderFlags `embed:""`
 	Wait   bool        `help:"Wait while the prefix is leased: for ever, unless --timeout is given."`
 }
@@ -91,7 +91,7 @@ func (cmd *leaseAcquireCmd) Run(ctx context.Context, a *app) error {
 }
 
 type leaseRenewCmd struct {
-	Fence fenceArg `arg:""`
+	Fence fenceArg `arg:"" help:"RANGE.TERM.EPOCH, as lease acquire printed it."`
 }
 
 // Run renews the session that holds the lease.
@@ -100,7 +100,7 @@ func (cmd *leaseRenewCmd) Run(ctx context.Context, a *app) error {
 }
 
 type leaseReleaseCmd struct {
-	Fence fenceArg `arg:""`
+	Fence fenceArg `arg:"" help:"RANGE.TERM.EPOCH, as lease acquire printed it."`
 }
 
 // Run releases the lease.
@@ -119,7 +119,7 @@ func (cmd *leaseReleaseCmd) Run(ctx context.Context, a *app) error {
 }
 
 type leaseRevokeCmd struct {
-	Prefix string `arg:""`
+	Prefix string `arg:"" help:"The keys to free."`
 }
 
 // Run revokes the leases. Finding none is no failure.

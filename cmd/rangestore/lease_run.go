@@ -14,11 +14,18 @@ import (
 )
 
 type leaseRunCmd struct {
-	Prefix  string        `arg:""`
+	Prefix  string        `arg:"" help:"The keys to own. They become one range."`
 	Command []string      `arg:"" help:"The command and its arguments, after --."`
 	Holder  holderFlags   `embed:""`
 	Wait    bool          `default:"true" negatable:"" help:"Wait while the prefix is leased: for ever, unless --timeout is given."`
 	Grace   time.Duration `default:"2s" help:"The time between SIGTERM and SIGKILL when the command is stopped."`
+}
+
+// Help is called by kong.
+func (*leaseRunCmd) Help() string {
+	return `Waits for the lease, renews it, and runs the command with RANGESTORE_FENCE set, so that put, del, txn and import in it are fenced. Exits with the command's status. If the lease is lost, the command is stopped and the exit code is 4.
+
+    rangestore lease run reports/ --ttl 30s -- ./nightly.sh`
 }
 
 // Run ends with the command's exit status or, if the lease was lost first, as fenced.

@@ -1,5 +1,5 @@
 // Command rangestore runs a node or a local cluster, and is its client.
-// The reference is docs/cli.md.
+// Its --help lists the flags, and docs/cli.md has what scripts rely on.
 package main
 
 import (

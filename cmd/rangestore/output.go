@@ -60,6 +60,13 @@ func shownEnd(span kv.Span) string {
 
 func orDash(text string) string { return shown(cmp.Or(text, "-")) }
 
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 func yesOrNo(b bool) string {
 	if b {
 		return "yes"

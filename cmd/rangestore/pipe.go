@@ -21,7 +21,7 @@ type pipeCmd struct {
 type pipeRunCmd struct {
 	Name string `arg:"" help:"The pipeline goes on from where it last stopped under this name. A second copy waits as a standby."`
 	From string `required:"" placeholder:"SOURCE" help:"range:PREFIX, or file:PATH of JSON Lines."`
-	To   string `required:"" placeholder:"SINK" help:"range:PREFIX, file:DIR, sqlite:PATH or postgres://..."`
+	To   string `required:"" placeholder:"SINK" help:"range:PREFIX, file:DIR, sqlite:PATH or a postgres:// URL."`
 	Once bool   `help:"End at the LSN that is current at the start, or at the end of the file."`
 
 	Table     string `placeholder:"NAME" help:"The table to write (default: the pipeline's name)."`
@@ -33,6 +33,16 @@ type pipeRunCmd struct {
 	BarrierInterval time.Duration `default:"1s" help:"The time between checkpoints, and so between files."`
 	TTL             time.Duration `name:"ttl" default:"10s" help:"How long a crashed copy keeps a standby waiting."`
 	LogLevel        string        `default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
+}
+
+// Help is called by kong.
+func (*pipeRunCmd) Help() string {
+	return `For example:
+
+    rangestore pipe orders --from range:orders/ --to sqlite:orders.db
+    rangestore pipe load --from file:orders.jsonl --to range: --once
+
+As a sink, range:PREFIX replaces the source's prefix, and range: alone keeps keys as they are. An image deletes the keys under that prefix which the source lacks.`
 }
 
 // otherCluster holds one end of a pipeline. The token of the pipeline's own
@@ -120,7 +130,7 @@ func (cmd *pipeRunCmd) pipe(ctx context.Context, a *app, own, from, to *client.C
 }
 
 type pipeRemoveCmd struct {
-	Name string `arg:""`
+	Name string `arg:"" help:"The name that pipe list shows."`
 }
 
 // Run removes the pipeline.

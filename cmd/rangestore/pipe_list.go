@@ -40,7 +40,7 @@ type lagForm struct {
 // Run prints a line for each pipeline, as of its last checkpoint.
 func (cmd *pipeListCmd) Run(ctx context.Context, a *app) error {
 	return a.call(ctx, func(ctx context.Context, c *client.Client) error {
-		list, err := pipeline.ListPrefix(ctx, c, cmd.Prefix)
+		list, err := pipeline.List(ctx, c, cmd.Prefix)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 type putCmd struct {
-	Key   string     `arg:""`
+	Key   string     `arg:"" help:"Any bytes, up to 8 KiB. Put -- before a key or value that begins with a dash."`
 	Value *string    `arg:"" optional:"" help:"Read from standard input if left out."`
 	Write writeFlags `embed:""`
 	IfLSN *uint64    `name:"if-lsn" placeholder:"N" help:"Write only if the key's mod_lsn is N; 0 means that the key must be absent."`

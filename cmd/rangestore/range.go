@@ -59,7 +59,7 @@ func rangeRows(ranges []kv.Range) [][]string {
 }
 
 type rangeSplitCmd struct {
-	Key    string `arg:""`
+	Key    string `arg:"" help:"The first key of the range after the new boundary."`
 	Prefix bool   `help:"Cut at both ends of the keys that begin with KEY."`
 }
 
@@ -81,7 +81,7 @@ func (cmd *rangeSplitCmd) Run(ctx context.Context, a *app) error {
 }
 
 type rangeMergeCmd struct {
-	Key string `arg:""`
+	Key string `arg:"" help:"The start of a range, which is joined with the one before."`
 }
 
 // Run joins the two ranges that meet at the key.
@@ -90,7 +90,7 @@ func (cmd *rangeMergeCmd) Run(ctx context.Context, a *app) error {
 }
 
 type rangeGuardCmd struct {
-	Prefix string `arg:""`
+	Prefix string `arg:"" help:"The keys to guard."`
 }
 
 // Run sets the guard.
@@ -99,7 +99,7 @@ func (cmd *rangeGuardCmd) Run(ctx context.Context, a *app) error {
 }
 
 type rangeUnguardCmd struct {
-	Prefix string `arg:""`
+	Prefix string `arg:"" help:"The prefix that was guarded."`
 }
 
 // Run lifts the guard.

@@ -47,6 +47,11 @@ type restoreCmd struct {
 	timelineFlags
 }
 
+// Help is called by kong.
+func (*restoreCmd) Help() string {
+	return "DIR must be empty or absent. Serve from it first, and then start the other nodes with empty directories."
+}
+
 // Run checks the backup, and makes a node of it.
 func (cmd *restoreCmd) Run(ctx context.Context, a *app) error {
 	t, err := store.Restore(ctx, cmd.File, cmd.Dir, store.TimelineOptions{Base: cmd.Base, Logger: newLogger(a.stderr, "error", a.JSON)})

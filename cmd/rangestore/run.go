@@ -14,18 +14,20 @@ import (
 )
 
 // commands is the grammar of the command line. Each command has a method Run,
-// which kong calls with a context and the [app].
+// which kong calls with a context and the [app]. Help and completion come from it too.
 type commands struct {
-	Flags clientFlags `embed:"" group:"Flags of client commands:"`
+	Flags clientFlags `embed:""`
 
-	Dev   devCmd   `cmd:"" group:"Running:" help:"Run a local cluster in one process, until Ctrl-C."`
-	Serve serveCmd `cmd:"" group:"Running:" help:"Run one node."`
+	Dev   devCmd   `cmd:"" local:"" group:"Running:" help:"Run a local cluster in one process, until Ctrl-C."`
+	Serve serveCmd `cmd:"" local:"" group:"Running:" help:"Run one node."`
 
-	Put  putCmd  `cmd:"" group:"Keys:" help:"Store a value under a key."`
-	Get  getCmd  `cmd:"" group:"Keys:" help:"Print a key's value."`
-	Del  delCmd  `cmd:"" group:"Keys:" help:"Delete a key, or all keys with a prefix."`
-	Scan scanCmd `cmd:"" group:"Keys:" help:"Print keys and values in order, as of one LSN."`
-	Txn  txnCmd  `cmd:"" group:"Keys:" help:"Run a transaction that is given as JSON."`
+	Put    putCmd    `cmd:"" group:"Keys:" help:"Store a value under a key."`
+	Get    getCmd    `cmd:"" group:"Keys:" help:"Print a key's value."`
+	Del    delCmd    `cmd:"" group:"Keys:" help:"Delete a key, or all keys with a prefix."`
+	Scan   scanCmd   `cmd:"" group:"Keys:" help:"Print keys and values in order, as of one LSN."`
+	Txn    txnCmd    `cmd:"" group:"Keys:" help:"Run a transaction that is given as JSON."`
+	Import importCmd `cmd:"" group:"Keys:" help:"Store the keys and values of a JSON Lines file."`
+	Export exportCmd `cmd:"" group:"Keys:" help:"Print keys and values as JSON Lines for import, as of one LSN."`
 
 	Range     rangeCmd     `cmd:"" group:"Ranges, leases and followers:" help:"List, cut, join and guard ranges."`
 	Lease     leaseCmd     `cmd:"" group:"Ranges, leases and followers:" help:"Own a range."`
@@ -37,14 +39,17 @@ type commands struct {
 
 	Status  statusCmd  `cmd:"" group:"Operating:" help:"Describe the cluster and its members."`
 	Member  memberCmd  `cmd:"" group:"Operating:" help:"Change who belongs to the cluster."`
-	Secret  secretCmd  `cmd:"" group:"Operating:" help:"Write a new secret for a cluster's nodes."`
+	Secret  secretCmd  `cmd:"" local:"" group:"Operating:" help:"Write a new secret for a cluster's nodes."`
 	Token   tokenCmd   `cmd:"" group:"Operating:" help:"Create, list and revoke clients' tokens."`
-	Inspect inspectCmd `cmd:"" group:"Operating:" help:"Print the manifest of a backup or a stopped node."`
+	Inspect inspectCmd `cmd:"" local:"" group:"Operating:" help:"Print the manifest of a backup or a stopped node."`
 	Verify  verifyCmd  `cmd:"" group:"Operating:" help:"Compare what the members hold on disk."`
 	Backup  backupCmd  `cmd:"" group:"Operating:" help:"Copy the whole store into a file."`
-	Restore restoreCmd `cmd:"" group:"Operating:" help:"Make the first node of a new timeline from a backup."`
-	Recover recoverCmd `cmd:"" group:"Operating:" help:"Make a stopped survivor the first node of a new timeline, after the quorum is lost for good."`
+	Restore restoreCmd `cmd:"" local:"" group:"Operating:" help:"Make the first node of a new timeline from a backup."`
+	Recover recoverCmd `cmd:"" local:"" group:"Operating:" help:"Make a stopped survivor the first node of a new timeline, after the quorum is lost for good."`
 	Bench   benchCmd   `cmd:"" group:"Operating:" help:"Put load on a running cluster. Overwrites keys under --key-prefix."`
+
+	Version    versionCmd    `cmd:"" local:"" group:"This program:" help:"Print this program's version."`
+	Completion completionCmd `cmd:"" local:"" group:"This program:" help:"Print a completion script for bash, zsh or fish."`
 }
 
 // app is what every command is given.
@@ -74,10 +79,12 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 	helped := false
 	parser, err := kong.New(&grammar,
 		kong.Name("rangestore"),
-		kong.Description("An ordered key-value store whose ranges can be owned and followed."),
+		kong.Description(description),
 		kong.Writers(a.stdout, a.stderr),
 		kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 120}),
+		kong.Help(printHelp),
+		kong.Groups{clientGroup: "Reaching the cluster:"},
 		kong.DefaultEnvars("RANGESTORE"),
 		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
@@ -89,7 +96,10 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 		_, _ = parser.Parse([]string{"--help"}) // prints, and then misses the command
 		return exitStatus(exitUsage)
 	}
-	parsed, err := parser.Parse(args)
+	if args[0] == completeCommand {
+		return complete(a.stdout, parser.Model.Node, args[1:])
+	}
+	parsed, err := parser.Parse(respelled(args))
 	if helped {
 		return nil
 	}

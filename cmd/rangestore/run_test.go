@@ -76,6 +76,7 @@ func TestBinaryKeysSurviveAndNeverReachTheTerminalRaw(t *testing.T) {
 type endless struct{ read int }
 
 func (e *endless) Read(p []byte) (int, error) {
+	clear(p)
 	e.read += len(p)
 	return len(p), nil
 }

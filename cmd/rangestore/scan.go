@@ -16,7 +16,7 @@ import (
 )
 
 type scanCmd struct {
-	Prefix   string    `arg:"" optional:""`
+	Prefix   string    `arg:"" optional:"" help:"Print only the keys that begin with this."`
 	Read     readFlags `embed:""`
 	KeysOnly bool      `help:"Leave the values out."`
 	Limit    int       `placeholder:"N" help:"Stop after N keys."`
@@ -42,19 +42,19 @@ func (cmd *scanCmd) Run(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(cmd.print(ctx, a.stdout, a.JSON, r.Scan(span), func() {}), r.Close())
+		return errors.Join(cmd.print(ctx, a.stdout, a.JSON, r.Scan(span)), r.Close())
 	}
 	opts := append(cmd.Read.options(), client.Limit(cmd.Limit))
 	if cmd.KeysOnly {
 		opts = append(opts, client.KeysOnly())
 	}
-	return a.stream(ctx, func(ctx context.Context, c *client.Client, answered func()) error {
-		return cmd.print(ctx, a.stdout, a.JSON, c.Scan(ctx, span, opts...), answered)
+	return a.connect(func(c *client.Client) error {
+		return cmd.print(ctx, a.stdout, a.JSON, a.scan(ctx, c, span, opts...))
 	})
 }
 
 // print writes whole lines, also if the scan fails on the way.
-func (cmd *scanCmd) print(ctx context.Context, w io.Writer, asJSON bool, items iter.Seq2[kv.Item, error], answered func()) (err error) {
+func (cmd *scanCmd) print(ctx context.Context, w io.Writer, asJSON bool, items iter.Seq2[kv.Item, error]) (err error) {
 	out := bufio.NewWriter(w)
 	defer func() { err = cmp.Or(err, out.Flush()) }()
 	enc := jsonform.NewEncoder(out)
@@ -63,7 +63,6 @@ func (cmd *scanCmd) print(ctx context.Context, w io.Writer, asJSON bool, items i
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		answered()
 		switch {
 		case !asJSON:
 			_, err = fmt.Fprintln(out, itemLine(item, cmd.KeysOnly))

@@ -113,7 +113,7 @@ func (*tokenListCmd) Run(ctx context.Context, a *app, parent *tokenCmd) error {
 }
 
 type tokenRevokeCmd struct {
-	Name string `arg:""`
+	Name string `arg:"" help:"The name that token list shows."`
 }
 
 // Run revokes the token.

@@ -24,7 +24,9 @@ func (*txnCmd) Help() string {
     {"if":   [{"key": "stock", "value": "0", "is": "!="}],
      "then": [{"op": "add", "key": "stock", "delta": -1},
               {"op": "put", "key": "orders/7", "value": "paid"}],
-     "else": [{"op": "scan", "prefix": "orders/", "limit": 10}]}`
+     "else": [{"op": "scan", "prefix": "orders/", "limit": 10}]}
+
+A compare has a key or a prefix, and one of value, version, create_lsn, mod_lsn and session; "is" is =, !=, < or >. An op is get, scan, put, delete, add or txn. docs/cli.md has every field.`
 }
 
 // Run runs the transaction and prints the result of the branch that ran.

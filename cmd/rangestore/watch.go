@@ -14,7 +14,7 @@ import (
 )
 
 type watchCmd struct {
-	Prefix   string  `arg:"" optional:""`
+	Prefix   string  `arg:"" optional:"" help:"Watch only the keys that begin with this."`
 	From     *uint64 `placeholder:"LSN" xor:"start" help:"Begin with the changes at this LSN, and not with the next ones."`
 	Image    bool    `xor:"start" help:"Begin with an image of the keys as they are now."`
 	Previous bool    `help:"Show with each change what it replaced."`
@@ -70,7 +70,9 @@ func (p *eventPrinter) print(event rangefollow.Event) error {
 		p.change(jsonform.ResetOf(event.LSN, span), span.String())
 	}
 	if p.leases {
-		p.printLeases(event)
+		for form := range jsonform.LeaseChangesOf(event.LSN, event.Ranges, event.Records) {
+			p.lease(form)
+		}
 	}
 	for _, item := range event.Items {
 		p.change(jsonform.ImageOf(event.LSN, item), itemLine(item, false))
@@ -85,24 +87,8 @@ func (p *eventPrinter) print(event rangefollow.Event) error {
 	return cmp.Or(p.err, p.out.Flush())
 }
 
-func (p *eventPrinter) printLeases(event rangefollow.Event) {
-	for _, r := range event.Ranges {
-		p.lease(event.LSN, r.ID, &r.Span, kv.LeaseChange{Holder: r.Holder, HolderName: r.HolderName, Guarded: r.Guarded})
-	}
-	for _, record := range event.Records {
-		var span *kv.Span
-		if record.Succession != nil {
-			span = &record.Succession.Span
-		}
-		if record.Lease != nil {
-			p.lease(event.LSN, record.RangeID, span, *record.Lease)
-		}
-	}
-}
-
-func (p *eventPrinter) lease(lsn, rangeID uint64, span *kv.Span, lease kv.LeaseChange) {
-	form := jsonform.LeaseChangeOf(lsn, rangeID, span, lease)
-	columns := []string{fmt.Sprint("range ", rangeID), "not leased"}
+func (p *eventPrinter) lease(form jsonform.LeaseChange) {
+	columns := []string{fmt.Sprint("range ", form.RangeID), "not leased"}
 	if form.Holder != "" {
 		columns[1] = "held by " + shown(form.Holder)
 	}
