@@ -8,6 +8,7 @@ import (
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
 	"github.com/rangestore/rangestore/internal/reserved"
+	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
@@ -22,6 +23,9 @@ type Caller struct {
 }
 
 var _ backend.Backend = (*Caller)(nil)
+
+// Grant returns what the token may do. That of the secret's own token has no name.
+func (c *Caller) Grant() kv.Grant { return convert.Grant(c.principal.Grant) }
 
 // Call implements [backend.Backend].
 func (c *Caller) Call(req *kvpb.Request, done func(*kvpb.Response)) {
@@ -89,7 +93,8 @@ func (c *Caller) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-cha
 }
 
 // Status implements [backend.Backend]. Every token sees the members, since
-// clients find the leader by them, and the followers within its prefix.
+// clients find the leader by them, and the followers within its prefix. Only an
+// admin sees refusals, and only those of ranges within its prefix.
 func (c *Caller) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error) {
 	resp, err := c.node.Status(ctx, req)
 	if err != nil {
@@ -97,6 +102,9 @@ func (c *Caller) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Sta
 	}
 	resp.Followers = slices.DeleteFunc(resp.Followers, func(f *kvpb.Follower) bool {
 		return !c.principal.Covers(convert.Span(f.GetSpan()))
+	})
+	resp.Refusals = slices.DeleteFunc(resp.Refusals, func(r *kvpb.Refusal) bool {
+		return c.principal.has(admin) != nil || !c.principal.Covers(convert.Span(r.GetRange().GetSpan()))
 	})
 	return resp, nil
 }

@@ -28,6 +28,10 @@ type storedHolds struct {
 	Holds   []Hold `json:"holds"`
 }
 
+// LagFollower names the follower that lives for as long as it takes to measure
+// how far a hold is behind.
+const LagFollower = "pipeline lag"
+
 // HoldsKey returns where a pipeline keeps its holds. It is part of the
 // pipeline's state, and so is fenced and removed with the rest.
 func HoldsKey(pipeline string) []byte { return append(Span(Pipeline, pipeline).Start, "holds"...) }

@@ -62,7 +62,7 @@ func lagOf(ctx context.Context, c *client.Client, name string) ([]Lag, error) {
 func measureLag(ctx context.Context, c *client.Client, hold reserved.Hold) (Lag, error) {
 	lag, size := Lag{Input: hold.Input, Span: hold.Span(), LSN: hold.LSN}, 0
 	from := rangefollow.Cursor{StoreID: hold.StoreID, Timeline: hold.Timeline, LSN: hold.LSN}
-	for event, err := range c.Follow(ctx, lag.Span, rangefollow.Options{From: from, Name: "pipeline lag"}) {
+	for event, err := range c.Follow(ctx, lag.Span, rangefollow.Options{From: from, Name: reserved.LagFollower}) {
 		if lag.Elsewhere = errors.Is(err, kv.ErrWrongStore); lag.Elsewhere {
 			break
 		} else if err != nil {
