@@ -22,6 +22,8 @@ type batch struct {
 	entrySize int
 	// watched says that there are followers to keep recent records for.
 	watched bool
+	// refusals is the machine's, and is set wherever commands run.
+	refusals *refusals
 
 	// size counts what commands wrote. It decides where an entry is cut, so it
 	// must not depend on anything that differs between members.

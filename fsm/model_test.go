@@ -32,6 +32,7 @@ type keyspace map[string]*kvpb.Item
 type modelRange struct {
 	span                                  kv.Span
 	id, lsn, term, epoch, horizon, holder uint64
+	records                               uint64
 	guarded                               bool
 	successors                            []uint64
 }
@@ -221,7 +222,7 @@ func (m *model) command(req *kvpb.Request, resp *kvpb.Response) code {
 // emit returns the current command's record of r.
 func (m *model) emit(r *modelRange) *kvpb.Record {
 	if m.emitted[r.id] == nil {
-		r.lsn = m.lsn + 1
+		r.lsn, r.records = m.lsn+1, r.records+1
 		m.emitted[r.id] = &kvpb.Record{RangeId: r.id, Lsn: r.lsn, TimeUnixMicro: m.now}
 	}
 	return m.emitted[r.id]
@@ -381,7 +382,7 @@ func (r *modelRange) position() *kvpb.RangeStreamPosition {
 func (m *model) describe(r *modelRange) *kvpb.Range {
 	described := &kvpb.Range{
 		Span: convert.SpanPB(r.span), Position: r.position(), Horizon: r.horizon,
-		Holder: r.holder, HolderName: m.holderName(r), Guarded: r.guarded,
+		Holder: r.holder, HolderName: m.holderName(r), Guarded: r.guarded, Records: r.records,
 	}
 	for _, item := range m.keys().in(r.span) {
 		described.Keys++

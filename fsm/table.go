@@ -124,6 +124,7 @@ func describe(r *statepb.Range) *kvpb.Range {
 		Span: convert.SpanPB(spanOf(r)), Position: describePosition(r), Horizon: r.Horizon,
 		Holder: r.Holder, HolderName: r.HolderName, Guarded: r.Guarded,
 		Keys: max(r.Keys, 0), Bytes: max(r.Bytes, 0), Estimated: r.Estimated, HistoryBytes: historySize(r),
+		Records: r.Records,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 func (b *batch) transact(txn *kvpb.Txn, resp *kvpb.Response) error {
 	owned, err := b.ranges.admit(txn.GetFences())
 	if err != nil {
+		b.noteRefusal(txn.GetFences())
 		return err
 	}
 	t := transaction{reader: b.reader, history: b.history(), at: latest, comparesFirst: txn.GetComparesFirst(), batch: b, owned: owned}

@@ -26,6 +26,9 @@ type Range struct {
 	Estimated   bool
 	// HistoryBytes is what the records after Horizon count against the budget.
 	HistoryBytes int64
+	// Records counts all the records that the range has had, trimmed ones
+	// included. Its change over time is the range's write rate.
+	Records uint64
 }
 
 // Fence returns the fence of the range's current epoch. It admits writes only

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rangestore/rangestore/kv"
 )
@@ -74,6 +75,9 @@ type Options struct {
 	ClientAddr string
 	// Logger takes all the node's logging. The default is silent.
 	Logger hclog.Logger
+	// Metrics, if set, has the node's Prometheus metrics from Open until the node
+	// stops. They carry its id in the label "member", so nodes may share a registry.
+	Metrics prometheus.Registerer
 
 	// History is how long replaced values and records are kept. The default is an hour.
 	// Those that a pipeline has yet to read are kept longer.

@@ -47,6 +47,7 @@ func (cmd *devCmd) Validate() error {
 
 // Run serves until SIGINT or SIGTERM, and prints the endpoints once they work.
 func (cmd *devCmd) Run(ctx context.Context, a *app) (err error) {
+	defer func() { err = a.loggedIfJSON(err) }()
 	dir, fate := cmd.Dir, "kept in "+shown(cmd.Dir)
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "rangestore-dev-"); err != nil {
@@ -79,11 +80,12 @@ func (cmd *devCmd) Run(ctx context.Context, a *app) (err error) {
 				return err
 			}
 		}
-		endpoints := cmd.addrs(clientPort)
+		endpoints, console := cmd.addrs(clientPort), "http://"+cmd.addrs(httpPort)[0]+"/"
 		return a.report(struct {
 			Endpoints []string `json:"endpoints"`
+			Console   string   `json:"console"`
 			Dir       string   `json:"dir"`
-		}{endpoints, dir}, "ready at %s\nThe data is %s. Ctrl-C stops.", strings.Join(endpoints, ","), fate)
+		}{endpoints, console, dir}, "ready at %s\nThe console is at %s\nThe data is %s. Ctrl-C stops.", strings.Join(endpoints, ","), console, fate)
 	})
 	return serving.Wait()
 }

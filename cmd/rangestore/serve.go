@@ -29,6 +29,15 @@ type serveCmd struct {
 	Security securityFlags `embed:""`
 }
 
+// Help is called by kong.
+func (*serveCmd) Help() string {
+	return `Alone, it is a cluster of one. For a cluster of three, run this on each of the hosts a, b and c, here for a:
+
+    rangestore serve --dir data --expect 3 --join a:7422,b:7422,c:7422 \
+        --peer-addr a:7422 --client-addr a:7420 \
+        --secret-file secret --tls-cert a.pem --tls-key a.key`
+}
+
 // Validate is called by kong.
 func (cmd *serveCmd) Validate() error {
 	switch {

@@ -75,6 +75,7 @@ func Range(r *kvpb.Range) kv.Range {
 		Position: Position(r.GetPosition()), Horizon: r.GetHorizon(),
 		Holder: kv.SessionID(r.GetHolder()), HolderName: r.GetHolderName(), Guarded: r.GetGuarded(),
 		Keys: r.GetKeys(), Bytes: r.GetBytes(), Estimated: r.GetEstimated(), HistoryBytes: r.GetHistoryBytes(),
+		Records: r.GetRecords(),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rangestore/rangestore/fsm"
 )
@@ -36,6 +37,7 @@ func (a applier) Apply(entry *raft.Log) any {
 	}
 	a.health.applying.begin()
 	defer a.health.applying.end()
+	defer prometheus.NewTimer(a.Counters.Apply).ObserveDuration()
 	var outcome fsm.Outcome
 	var err error
 	if entry.Type == raft.LogConfiguration {

@@ -53,6 +53,7 @@ func (g *Group) install(received *fsm.Received) error {
 	if err := g.Machine.Install(received); err != nil {
 		return err
 	}
+	g.Counters.CatchUps.Inc()
 	g.Logger.Info("installed a transfer", "lsn", received.Meta().Lsn)
 	dropped, err := g.log.dropIfStale(index, received.Meta().RaftTerm)
 	if dropped {

@@ -18,6 +18,7 @@ import (
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
+	"github.com/rangestore/rangestore/store/internal/metrics"
 )
 
 const (
@@ -35,9 +36,10 @@ type Config struct {
 	ID      string
 	LogPath string
 	// LogSize is how many bytes of log are kept for members that lag.
-	LogSize int64
-	Machine *fsm.Machine
-	Logger  hclog.Logger
+	LogSize  int64
+	Machine  *fsm.Machine
+	Logger   hclog.Logger
+	Counters *metrics.Counters
 
 	// Listener and Dial carry Raft's RPCs, and Peer gives the client for ours.
 	// A member that is alone needs none of them.
@@ -144,6 +146,12 @@ func (g *Group) Context() context.Context { return g.ctx }
 
 // Err says why Context has ended, or is nil.
 func (g *Group) Err() error { return context.Cause(g.ctx) }
+
+// LogBytes returns the size of the log's entries.
+func (g *Group) LogBytes() int64 {
+	_, _, size := g.log.bounds()
+	return size
+}
 
 // spawn runs f on a goroutine that Close waits for, unless the member has stopped.
 func (g *Group) spawn(group *sync.WaitGroup, f func()) bool {

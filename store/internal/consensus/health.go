@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/pebbledb"
 	"github.com/rangestore/rangestore/internal/wake"
@@ -97,6 +99,7 @@ func (a *activity) stall(what string) error {
 func (g *Group) writeLog(write func() error) error {
 	g.health.logging.begin()
 	defer g.health.logging.end()
+	defer prometheus.NewTimer(g.Counters.LogWrite).ObserveDuration()
 	for {
 		err := guarded(write)
 		if !pebbledb.IsDiskFull(err) || !g.started.Load() {

@@ -62,6 +62,17 @@ func (ps *peers) heardSince(id raft.ServerID, term uint64, since time.Time) (hea
 	return heard
 }
 
+// Silent counts those of some members that this one, if it leads, has not heard
+// from lately.
+func (g *Group) Silent(ids []string) (silent int) {
+	for _, id := range ids {
+		if id != g.ID && g.IsLeader() && g.Silence(id) > peerSilence {
+			silent++
+		}
+	}
+	return silent
+}
+
 func (ps *peers) noteRoom(id raft.ServerID, term uint64, short bool) {
 	ps.update(id, term, func(p *peer) {
 		p.short, p.toldRoom = short, true

@@ -46,7 +46,8 @@ func (g *Group) WaitForLeaderChange() bool {
 // Propose stamps entry with the time, commits it, and returns the responses to
 // its requests. The error is [kv.ErrUnavailable] or [kv.ErrOutcomeUnknown].
 func (g *Group) Propose(entry *statepb.Entry) ([]*kvpb.Response, error) {
-	entry.TimeUnixMicro = time.Now().UnixMicro()
+	start := time.Now()
+	entry.TimeUnixMicro = start.UnixMicro()
 	data, err := fsm.EncodeEntry(entry)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", kv.ErrUnavailable, err)
@@ -59,6 +60,7 @@ func (g *Group) Propose(entry *statepb.Entry) ([]*kvpb.Response, error) {
 	if !applied {
 		return nil, fmt.Errorf("%w: the leader failed: %w", kv.ErrOutcomeUnknown, g.Err())
 	}
+	g.Counters.Commit.Observe(time.Since(start).Seconds())
 	return responses, nil
 }
 

@@ -73,6 +73,7 @@ func (g *Group) runRounds() {
 		if r == nil {
 			return
 		}
+		start := time.Now()
 		ctx, cancel := context.WithTimeout(g.ctx, roundTimeout)
 		switch leader := g.Leader(); leader {
 		case "":
@@ -82,7 +83,9 @@ func (g *Group) runRounds() {
 		default:
 			r.index, r.err = g.askLeader(ctx, leader)
 		}
-		cancel()
+		if cancel(); r.err == nil {
+			g.Counters.ReadRound.Observe(time.Since(start).Seconds())
+		}
 		close(r.done)
 	}
 }

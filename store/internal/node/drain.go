@@ -8,6 +8,7 @@ import (
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
+	"github.com/rangestore/rangestore/store/internal/metrics"
 )
 
 const drainPoll = time.Millisecond
@@ -22,12 +23,16 @@ type door struct {
 }
 
 // enter returns what to answer a call through, and whether the call is let in.
-func (d *door) enter(done func(*kvpb.Response)) (answer func(*kvpb.Response), admitted bool) {
+// An answer that is an error is counted, unless counters is nil.
+func (d *door) enter(done func(*kvpb.Response), counters *metrics.Counters) (answer func(*kvpb.Response), admitted bool) {
 	if d.shut.Load() {
 		return done, false
 	}
 	d.owed.Add(1)
 	return func(resp *kvpb.Response) {
+		if resp.Error != nil && counters != nil {
+			counters.CountError(resp.Error)
+		}
 		done(resp)
 		d.owed.Add(-1)
 	}, !d.shut.Load()

@@ -85,6 +85,17 @@ func (fs *followers) remove(f *follower) {
 	delete(fs.all, f)
 }
 
+// copies returns how far each follower has come.
+func (fs *followers) copies() []fsm.Copy {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	copies := make([]fsm.Copy, 0, len(fs.all))
+	for f := range fs.all {
+		copies = append(copies, fsm.Copy{Spans: f.spans, LSN: f.applied.Load()})
+	}
+	return copies
+}
+
 // Follow implements [backend.Backend]. Nothing is queued for a follower: each
 // answer is read from the store when the one before it has been taken.
 func (n *Node) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, send func(*kvpb.FollowBatch) error) error {
@@ -96,7 +107,7 @@ func (n *Node) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan 
 		f.spans = append(f.spans, convert.Span(span).Clip())
 	}
 	if err := n.followers.add(f); err != nil {
-		return err
+		return n.counted(err)
 	}
 	defer n.followers.remove(f)
 	if err := n.confirm(ctx); err != nil {

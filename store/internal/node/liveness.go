@@ -111,6 +111,13 @@ func (l *liveness) adopt(reported []*peerpb.Deadline, now time.Time) {
 	}
 }
 
+// count returns the number of sessions.
+func (l *liveness) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.deadlines)
+}
+
 // mayFallDue reports whether a session may be due by then.
 func (l *liveness) mayFallDue(by time.Time) bool {
 	l.mu.Lock()

@@ -17,12 +17,14 @@ import (
 
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/peerpb"
 	"github.com/rangestore/rangestore/internal/rpc"
 	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/store/internal/consensus"
+	"github.com/rangestore/rangestore/store/internal/metrics"
 )
 
 // Config configures [Open].
@@ -74,6 +76,7 @@ type Node struct {
 	leaderMet wake.Signal
 	verifying sync.Mutex // held by the one verification that this member runs
 	door      door
+	counters  *metrics.Counters
 	removing  sync.Mutex // each removal is checked against those before it
 
 	// ctx ends when the group has stopped, and with it every task.
@@ -86,18 +89,18 @@ var _ backend.Backend = (*Node)(nil)
 
 // Open starts a member. It does not wait for a leader.
 func Open(cfg Config) (*Node, error) {
-	machine, err := fsm.Open(statePath(cfg.Dir), cfg.Logger.Named("state"))
+	machine, err := fsm.Open(hidden.Key{}, statePath(cfg.Dir), cfg.Logger.Named("state"))
 	if err != nil {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, machine: machine, scans: semaphore.NewWeighted(maxScans), sweepDue: wake.New(), leaderMet: wake.New()}
-	n.links.peers, n.followers = cfg.Peers, newFollowers()
+	n.links.peers, n.followers, n.counters = cfg.Peers, newFollowers(), metrics.NewCounters()
 	n.commands.filled, n.commands.crowded, n.queries = wake.New(), wake.New(), newQueries()
 
 	group := consensus.Config{
 		ID: cfg.ID, LogPath: logPath(cfg.Dir), LogSize: cfg.RaftLogSize,
 		Machine: machine, Logger: cfg.Logger, Peer: n.links.peerClient, Applied: n.applied, Installed: n.installed,
-		Quiet: n.commands.isEmpty, OnProblem: cfg.OnProblem,
+		Quiet: n.commands.isEmpty, OnProblem: cfg.OnProblem, Counters: n.counters,
 	}
 	if cfg.Peers != nil {
 		group.Listener, group.Dial = cfg.Peers.RaftListener(), cfg.Peers.DialRaft
@@ -154,7 +157,11 @@ type lastHop struct{ *Node }
 func (l lastHop) Call(req *kvpb.Request, done func(*kvpb.Response)) { l.call(req, done, false) }
 
 func (n *Node) call(req *kvpb.Request, done func(*kvpb.Response), mayForward bool) {
-	done, admitted := n.door.enter(done)
+	counters := n.counters
+	if !mayForward {
+		counters = nil // an error is counted by the member that the caller asked
+	}
+	done, admitted := n.door.enter(done, counters)
 	err := backend.Validate(req)
 	switch {
 	case err != nil:
@@ -186,6 +193,12 @@ func failAll(calls []call, err error) {
 	for _, c := range calls {
 		c.done(backend.Failure(err))
 	}
+}
+
+// counted counts the refusal of a stream, and returns it.
+func (n *Node) counted(refusal error) error {
+	n.counters.CountError(backend.EncodeError(refusal))
+	return refusal
 }
 
 // stopped returns the error for a call that comes after the node has stopped.

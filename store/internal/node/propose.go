@@ -150,6 +150,7 @@ func (n *Node) commit(calls []call) error {
 		failAll(calls, err)
 		return err
 	}
+	n.counters.Commands.Add(float64(len(calls)))
 	for i, c := range calls {
 		c.done(responses[i])
 	}
@@ -168,6 +169,7 @@ func (n *Node) trackLeader() {
 		}
 		if leader != known && leader != "" {
 			n.leaderMet.Raise()
+			n.counters.LeaderChanges.Inc()
 			name, _ := n.describe(leader)
 			n.cfg.Logger.Info("the cluster has a leader", "leader", name, "term", n.group.Term())
 		}

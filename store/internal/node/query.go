@@ -157,6 +157,7 @@ func (n *Node) answer(calls []call) {
 		return
 	}
 	defer view.Close()
+	n.counters.Queries.Add(float64(len(calls)))
 	reqs := make([]*kvpb.Request, len(calls))
 	for i, c := range calls {
 		reqs[i] = c.req

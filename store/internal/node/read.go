@@ -111,7 +111,7 @@ func (n *Node) Scan(ctx context.Context, req *kvpb.ScanRequest, send func(*kvpb.
 		return err
 	}
 	if !n.scans.TryAcquire(1) {
-		return fmt.Errorf("%w: the member serves %d scans", kv.ErrOverloaded, maxScans)
+		return n.counted(fmt.Errorf("%w: the member serves %d scans", kv.ErrOverloaded, maxScans))
 	}
 	defer n.scans.Release(1)
 	view, err := n.view(ctx, n.servesLocally(req.GetStale(), req.GetAt()))

@@ -22,8 +22,14 @@ func (n *Node) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.Statu
 		return nil, n.stopped()
 	}
 	status, err := n.ownStatus(req.GetFollowers())
-	if err != nil || req.GetLocal() {
-		return status, err
+	if err != nil {
+		return nil, err
+	}
+	if req.GetRefusals() {
+		status.Refusals = n.machine.Refusals()
+	}
+	if req.GetLocal() {
+		return status, nil
 	}
 	if !holdsLog(status) {
 		if borrowed := n.borrowStatus(ctx, req); borrowed != nil {

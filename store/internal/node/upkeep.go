@@ -29,7 +29,9 @@ func (n *Node) whileLeading(interval func() time.Duration, plan func(*fsm.View) 
 		entry, err := plan(view)
 		view.Close()
 		if err == nil && len(entry.Expiries)+len(entry.Trims)+len(entry.Recounts) > 0 {
-			_, err = n.group.Propose(entry)
+			if _, err = n.group.Propose(entry); err == nil {
+				n.counters.Expiries.Add(float64(len(entry.Expiries)))
+			}
 			n.group.Announce()
 		}
 		if err != nil {
