@@ -77,10 +77,10 @@ func (cmd *exportCmd) survey(ctx context.Context, a *app, c *client.Client, span
 	return now.LSN, keys, err
 }
 
-// keysIn adds up the keys of ranges, unless they reach beyond span.
+// keysIn adds up the keys of ranges, unless they are estimates or reach beyond span.
 func keysIn(span kv.Span, ranges []kv.Range) (keys int64) {
 	for _, r := range ranges {
-		if bytes.Compare(r.Span.Start, span.Start) < 0 || bytes.Compare(r.Span.Clip().End, span.End) > 0 {
+		if r.Estimated || bytes.Compare(r.Span.Start, span.Start) < 0 || bytes.Compare(r.Span.Clip().End, span.End) > 0 {
 			return 0
 		}
 		keys += r.Keys

@@ -49,6 +49,9 @@ func parseValue(text []byte) (json.RawMessage, error) {
 
 // checkUnicode refuses what encoding/json would silently turn into U+FFFD.
 func checkUnicode(text []byte) error {
+	if utf8.Valid(text) && !bytes.Contains(text, []byte(`\u`)) {
+		return nil // the usual case, and much quicker to tell
+	}
 	const escapeSize = len(`\u0000`)
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRune(text[i:])

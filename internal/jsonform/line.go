@@ -54,9 +54,12 @@ func ParseLine(text []byte) (Line, bool, error) {
 	if len(text) == 0 {
 		return Line{}, false, nil
 	}
+	if text[0] == '[' {
+		return Line{}, false, fmt.Errorf("%w: an array begins here; want one JSON object a line, as `jq -c '.[]'` prints them", kv.ErrInvalid)
+	}
 	raw, err := parseValue(text)
 	if at, ok := errors.AsType[textError](err); ok {
-		err = fmt.Errorf("%w: column %d: %s; want one JSON object a line", kv.ErrInvalid, at.column, at.what)
+		err = fmt.Errorf("%w: column %d: %s; want one JSON object a line, ended by LF or CRLF", kv.ErrInvalid, at.column, at.what)
 	}
 	if err != nil {
 		return Line{}, false, err
