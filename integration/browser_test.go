@@ -187,6 +187,7 @@ func (b *browser) resize(width, height int) {
 }
 
 // click presses the mouse where the element is, and so misses one that is covered.
+// Wait first for whatever is about to move it.
 func (b *browser) click(selector string) {
 	b.t.Helper()
 	b.until(fmt.Sprintf(`$(%q).checkVisibility()`, selector))
@@ -198,7 +199,7 @@ func (b *browser) click(selector string) {
 }
 
 func (b *browser) press(keys ...string) {
-	codes := map[string]int{"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "ArrowRight": 39}
+	codes := map[string]int{"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "ArrowLeft": 37}
 	for _, key := range keys {
 		down := params{"type": "keyDown", "key": key, "windowsVirtualKeyCode": codes[key]}
 		if key == "Enter" {
@@ -212,8 +213,7 @@ func (b *browser) press(keys ...string) {
 // fill types over what an input holds.
 func (b *browser) fill(selector, text string) {
 	b.t.Helper()
-	b.click(selector)
-	b.until(fmt.Sprintf(`$(%q).select(); document.activeElement === $(%[1]q)`, selector))
+	b.until(fmt.Sprintf(`$(%q).focus(); $(%[1]q).select(); document.activeElement === $(%[1]q)`, selector))
 	if text == "" {
 		b.press("Backspace")
 	} else {

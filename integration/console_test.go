@@ -126,6 +126,7 @@ func consoleShowsAShop(b *browser) {
 	b.sees("#map button", fmt.Sprintf(`^orders/us/ billing-2 epoch %d$`, us.Fence().Epoch))
 	b.until(`$$('#map .rate > span').length === 4 && $$('#map .size > span').length === 6`)
 	b.sees("#refusals tr", fmt.Sprintf(`ago orders/us/ → payments/ %d\.\d+\.\d+ billing-2 \d+ %d 3$`, us.ID, us.Fence().Epoch))
+	b.until(`$$('#followers tbody tr').length === 3`) // with the running pipeline
 	b.sees("#followers tr", `^search-1 users/\* n\d caught up$`)
 	b.sees("#followers tr", `^edge-cache .* \d\d+ records, [1-9][\d.]* s$`)
 	b.sees("#pipelines tr", `^reports users/\* running caught up$`)
@@ -145,16 +146,19 @@ func consoleShowsAShop(b *browser) {
 	b.photograph("narrow", "light")
 	b.resize(1280, 900)
 	b.check(errors.Join(mirror.Kill(), search.Kill(), edge.Kill()))
+	b.sees("#followers", "No follower")
 }
 
 func consoleWorksByKeyboard(b *browser) {
 	b.click("#range-filter")
-	b.press("Tab", "End")
+	b.press("Tab", "End", "ArrowLeft")
+	b.sees("#readout", "^stock/ → users/ · guarded")
+	b.press("End")
 	b.sees("#readout", "^users/ → end · open · epoch")
 
 	// The focus outlives an update of the very column that has it.
 	b.run("put", "users/0", "first")
-	b.sees("#readout", "· 261 keys ·")
+	b.sees("#readout", " 261 keys ·")
 	b.press("Enter")
 	b.sees("#key-list li:first-child", "^users/0$")
 	b.press("Tab", "Enter")
@@ -222,6 +226,11 @@ func consoleHandlesManyRanges(b *browser) {
 	b.click("#map button:last-child")
 	b.sees("#key-list li:first-child", "^users/tenant-9999/plan$")
 	b.click("#zoom-out")
+	b.sees("#range-count", "^10,")
+	b.press("Enter")
+	b.sees("#range-count", `^\d+ of 10,`)
+	b.press("Escape")
+	b.sees("#range-count", "^10,")
 
 	b.click("#ranges .next")
 	b.sees("#ranges .pager", "^11–20 of 10,")
@@ -238,6 +247,7 @@ func consoleHandlesManyRanges(b *browser) {
 func consoleTellsOfOutages(b *browser) {
 	b.check(b.Nodes[2].Kill())
 	b.sees(".member.unhealthy", "^n3 .* does not answer$")
+	b.sees("#state", "^live$")
 	b.check(b.Nodes[1].Kill())
 	b.sees("#banner", "^Quorum lost. This node reaches 1 of 3 voters")
 	b.until(`$$('.member').length === 3 && document.title.startsWith('quorum lost')`)

@@ -22,7 +22,9 @@ export function drawMap(ranges, open) {
   current = Math.max(Math.min(current, groups.length - 1), 0);
   const most = { rate: Math.max(1, ...groups.map((g) => g.rate)), size: Math.max(1, ...groups.map((g) => g.size)) };
   map.classList.toggle('dense', groups.length > 30);
+  const focused = map.contains(document.activeElement);
   render(map, groups.map((group, i) => column(group, i, most, open)));
+  if (focused) map.children[current]?.focus({ preventScroll: true }); // its column may have gone
   render($('#scale'),
     h('span', {}, 'writes/s', muted(`to ${number(most.rate)}`)), h('span', {}, 'holder'), h('span', {}, 'size', muted(`to ${size(most.size)}`)));
   describe(pointed);
@@ -34,6 +36,7 @@ function groupOf(ranges) {
   return {
     first: ranges[0], start: ranges[0].start, end: ranges.at(-1).end, count: ranges.length,
     held: held.length, holders: [...new Set(held.map((r) => r.holder))], rate: sum('rate'), size: sum('bytes'), keys: sum('keys'),
+    estimated: ranges.some((r) => r.estimated),
   };
 }
 
@@ -63,7 +66,8 @@ function description(group) {
   const who = group.count === 1
     ? [holder(group.first), ` · epoch ${group.first.epoch}`]
     : `${count(group.count, 'range')}, ${number(group.held)} held`;
-  return [showSpan(group), ' · ', who, ` · ${count(group.keys, 'key')} · ${size(group.size)} · ${number(group.rate)} writes/s`];
+  const about = group.estimated ? '≈ ' : '';
+  return [showSpan(group), ' · ', who, ` · ${about}${count(group.keys, 'key')} · ${about}${size(group.size)} · ${number(group.rate)} writes/s`];
 }
 
 function describe(i) {

@@ -29,7 +29,7 @@ const table = new Table($('#ranges .table'), [
 ]);
 
 export function startRanges() {
-  $('#range-filter').oninput = refocus;
+  $('#range-filter').oninput = changeView;
   $('#zoom-out').onclick = zoomOut;
   $('#map').addEventListener('keydown', (event) => event.key === 'Escape' && zoomOut());
   addEventListener('resize', draw, { signal: refused });
@@ -65,19 +65,18 @@ function draw() {
   table.show(shown, 'No range matches.');
 }
 
-function refocus() {
+function changeView() {
   table.turnTo(0);
   draw();
 }
 
 function zoomIn(span) {
   zooms.push(span);
-  refocus();
-  $('#map [tabindex="0"]')?.focus();
+  changeView();
 }
 
 function zoomOut() {
   zooms.pop();
-  refocus();
-  $('#map [tabindex="0"]')?.focus();
+  changeView();
+  $('#map [tabindex="0"]')?.focus(); // the button may have hidden itself
 }
