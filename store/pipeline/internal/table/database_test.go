@@ -38,7 +38,7 @@ func newSQLite(t *testing.T) database {
 	path := filepath.Join(t.TempDir(), "odd ?#%41 name.db")
 	uri := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)"}
 	return database{connect(t, "sqlite", uri.String()), t, path, func(opts table.Options) (pipeline.Output, error) {
-		return sqlite.NewOutput(path, sqlite.Options{Table: opts.Table, ValueType: opts.ValueType})
+		return sqlite.NewOutput(path, sqlite.Options{Table: opts.Table, ValueType: sqlite.ValueType(opts.ValueType)})
 	}}
 }
 
@@ -50,7 +50,7 @@ func newPostgres(t *testing.T) database {
 	schema := "test_" + strings.ToLower(rand.Text())
 	address = withParameter(t, address, "search_path", schema)
 	db := database{connect(t, "pgx", address), t, address, func(opts table.Options) (pipeline.Output, error) {
-		return postgres.NewOutput(address, postgres.Options(opts))
+		return postgres.NewOutput(address, postgresOptions(opts))
 	}}
 	db.exec("CREATE SCHEMA " + schema)
 	t.Cleanup(func() { db.exec("DROP SCHEMA " + schema + " CASCADE") })
@@ -160,4 +160,8 @@ func retryable(t *testing.T, err error) {
 	if err == nil || pipeline.IsPermanent(err) {
 		t.Fatalf("got %v, want an error that is retried", err)
 	}
+}
+
+func postgresOptions(opts table.Options) postgres.Options {
+	return postgres.Options{Table: opts.Table, ValueType: postgres.ValueType(opts.ValueType), Timeout: opts.Timeout}
 }

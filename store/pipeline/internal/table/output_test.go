@@ -175,7 +175,7 @@ func TestDroppedTableStartsOver(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	for _, opts := range []table.Options{{ValueType: "xml"}, {Table: "a\x00"}, {Table: "\xff"}, {Table: table.Claims}, {Table: strings.Repeat("x", 64)}, {Timeout: -1}} {
-		if _, err := postgres.NewOutput("postgres://127.0.0.1/db", postgres.Options(opts)); err == nil {
+		if _, err := postgres.NewOutput("postgres://127.0.0.1/db", postgresOptions(opts)); err == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
 	}

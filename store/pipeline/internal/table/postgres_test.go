@@ -38,7 +38,7 @@ func newProxy(t *testing.T, db database) *proxy {
 	address = withParameter(t, address, "port", strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	address = withParameter(t, address, "sslmode", "disable")
 	db.newOutput = func(opts table.Options) (pipeline.Output, error) {
-		return postgres.NewOutput(address, postgres.Options(opts))
+		return postgres.NewOutput(address, postgresOptions(opts))
 	}
 	due, deliver := context.WithCancel(t.Context())
 	p := &proxy{database: db, deliver: deliver, delivered: make(chan struct{})}
@@ -156,7 +156,7 @@ func TestServerDown(t *testing.T) {
 func TestCommitsAreSynchronous(t *testing.T) {
 	db := newPostgres(t)
 	db.newOutput = func(opts table.Options) (pipeline.Output, error) {
-		return postgres.NewOutput(withParameter(t, db.address, "synchronous_commit", "off"), postgres.Options(opts))
+		return postgres.NewOutput(withParameter(t, db.address, "synchronous_commit", "off"), postgresOptions(opts))
 	}
 	out := db.recovered(1, table.Options{})
 	db.exec("ALTER TABLE t ADD CHECK (current_setting('synchronous_commit') = 'on')")
@@ -183,7 +183,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 		db := newPostgres(t)
 		address := withParameter(t, withParameter(t, db.address, "user", "rangestore_nobody"), "password", "secret")
 		db.newOutput = func(opts table.Options) (pipeline.Output, error) {
-			return postgres.NewOutput(address, postgres.Options(opts))
+			return postgres.NewOutput(address, postgresOptions(opts))
 		}
 		err := db.start("first", table.Options{}).Recover(t.Context(), 1, nil)
 		refused(t, err, "rangestore_nobody")
