@@ -13,6 +13,7 @@ import (
 	"github.com/rangestore/rangestore/fsm"
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/convert"
+	"github.com/rangestore/rangestore/internal/reserved"
 	"github.com/rangestore/rangestore/internal/spanset"
 	"github.com/rangestore/rangestore/internal/wake"
 	"github.com/rangestore/rangestore/kv"
@@ -91,7 +92,9 @@ func (fs *followers) copies() []fsm.Copy {
 	defer fs.mu.Unlock()
 	copies := make([]fsm.Copy, 0, len(fs.all))
 	for f := range fs.all {
-		copies = append(copies, fsm.Copy{Spans: f.spans, LSN: f.applied.Load()})
+		if f.name != reserved.LagFollower {
+			copies = append(copies, fsm.Copy{Spans: f.spans, LSN: f.applied.Load()})
+		}
 	}
 	return copies
 }

@@ -29,8 +29,11 @@ func (n *Node) reading() metrics.Reading {
 		Voters: len(voters), Learners: len(learners), SilentVoters: n.group.Silent(voters), SilentLearners: n.group.Silent(learners),
 		Totals: view.Totals(), HistoryBudget: n.cfg.HistorySize, LogBytes: n.group.LogBytes(), CallsInFlight: n.door.owed.Load(),
 		Sessions: n.liveness.count(), Followers: len(followers), DiskProblem: n.group.Problem() != nil,
-		FollowerLag: seconds(view.Lag(followers, now)), PipelineLag: seconds(view.PipelineLag(now)),
-		DirBytes: sizeOfFiles(n.cfg.Dir), DiskFree: math.NaN(), DiskSize: math.NaN(),
+		FollowerLag: math.NaN(), PipelineLag: math.NaN(), DirBytes: math.NaN(), DiskFree: math.NaN(), DiskSize: math.NaN(),
+	}
+	if !r.DiskProblem { // or the reading that reports a hanging disk would hang on it
+		r.FollowerLag, r.PipelineLag = seconds(view.Lag(followers, now)), seconds(view.PipelineLag(now))
+		r.DirBytes = sizeOfFiles(n.cfg.Dir)
 	}
 	if disk, err := vfs.Default.GetDiskUsage(n.cfg.Dir); err == nil {
 		r.DiskFree, r.DiskSize = float64(disk.AvailBytes), float64(disk.TotalBytes)
