@@ -26,7 +26,9 @@ func (*exportCmd) Help() string {
 	return `To undo a delete that printed "lsn 42", while history still reaches that far:
 
     rangestore export orders/ --at 41 > orders.jsonl
-    rangestore import orders.jsonl`
+    rangestore import orders.jsonl
+
+That also sets back any of those keys that were written again since.`
 }
 
 // exported counts what an export has printed.
