@@ -33,6 +33,8 @@ type TimelineOptions struct {
 	Base uint64
 	// Logger takes the storage's logging. The default is silent.
 	Logger hclog.Logger
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // NewTimeline describes what [Restore] or [Recover] has made.

@@ -27,6 +27,8 @@ type SetOptions struct {
 	Name string
 	// Logger hears of refusals, broken streams and failures. Nil logs nothing.
 	Logger hclog.Logger
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // Set is local copies of many spans, which come and go. They share one database

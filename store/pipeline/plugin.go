@@ -26,6 +26,8 @@ type Env struct {
 	// has another, so outputs file their positions under it.
 	ID     string
 	Logger hclog.Logger
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // Checkpointed is a plugin whose state is stored at each barrier.

@@ -26,6 +26,8 @@ type InputOptions struct {
 	// Once ends the input at the end of the file, where the last line needs no
 	// line end. Otherwise it waits for more, and takes a line only once it has one.
 	Once bool
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // Input reads a file that is only ever appended to. Each line is one item, whose

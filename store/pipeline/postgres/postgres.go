@@ -41,6 +41,8 @@ type Options struct {
 	// Timeout bounds a wait for the server, other than for a reset, before the
 	// pipeline recovers and tries again. Zero means a minute.
 	Timeout time.Duration
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // NewOutput returns an output to the database at a postgres:// URL. As in libpq,

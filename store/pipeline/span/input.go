@@ -17,6 +17,8 @@ type InputOptions struct {
 	// Once ends the input at the LSN that is current when it is first started, or
 	// at that of its image, if it needs one. Otherwise it never ends.
 	Once bool
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // Input follows a span. Each item is one transaction, and its position is the LSN.

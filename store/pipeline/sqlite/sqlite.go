@@ -41,6 +41,8 @@ type Options struct {
 	Table string
 	// ValueType is [Bytes] if empty.
 	ValueType ValueType
+
+	_ [0]func() // not comparable, so that fields of any type can be added
 }
 
 // NewOutput returns an output to the file at path, which is created if it is missing.
