@@ -132,7 +132,7 @@ func (b *batch) upkeep(entry *statepb.Entry) {
 		b.meta.StoreId = entry.StoreId
 	}
 	b.noteRemoval(entry.Removal)
-	b.expireReceipts()
+	b.expireReceipts(entry.TimeUnixMicro)
 	for _, trim := range entry.Trims {
 		b.trim(trim)
 	}

@@ -50,12 +50,12 @@ func (b *batch) answerOnce(req *kvpb.Request, by *access.Principal) *kvpb.Respon
 	encoded, err := proto.Marshal(resp)
 	b.reader.fail(err)
 	receipt = &statepb.Receipt{Fingerprint: req.Idempotency.Fingerprint, Response: encoded}
-	key, timeKey := receiptKey(name[:]), append(stateKey(spaceReceiptTimes, uint64(b.meta.TimeUnixMicro)), name[:]...)
+	key, timeKey := receiptKey(name[:]), append(stateKey(spaceReceiptTimes, uint64(b.meta.ReceiptClockUnixMicro)), name[:]...)
 	size := int64(len(key) + len(timeKey) + proto.Size(receipt))
 	b.store(key, receipt)
 	b.store(timeKey, &statepb.ReceiptTime{Size: size})
 	if b.meta.ReceiptsSize == 0 {
-		b.meta.OldestReceiptUnixMicro = b.meta.TimeUnixMicro
+		b.meta.OldestReceiptUnixMicro = b.meta.ReceiptClockUnixMicro
 	}
 	b.meta.ReceiptsSize += size
 	b.size += size
@@ -65,9 +65,14 @@ func (b *batch) answerOnce(req *kvpb.Request, by *access.Principal) *kvpb.Respon
 func receiptKey(name []byte) []byte { return append(stateKey(spaceReceipts), name...) }
 
 // expireReceipts deletes the oldest of the receipts whose window has passed.
-func (b *batch) expireReceipts() {
+//
+// They age by every step forward of the leader's clock. The store's own time would
+// not do: after one entry from a clock that was ahead, it stands still.
+func (b *batch) expireReceipts(now int64) {
 	meta := b.meta
-	due := func() bool { return meta.TimeUnixMicro-meta.OldestReceiptUnixMicro > receiptWindow.Microseconds() }
+	meta.ReceiptClockUnixMicro += max(0, now-meta.EntryTimeUnixMicro)
+	meta.EntryTimeUnixMicro = now
+	due := func() bool { return meta.ReceiptClockUnixMicro-meta.OldestReceiptUnixMicro > receiptWindow.Microseconds() }
 	if meta.ReceiptsSize == 0 || !due() {
 		return
 	}

@@ -81,3 +81,16 @@ func TestFullReceiptsRefuseNewKeysAndForgetNone(t *testing.T) {
 		t.Fatal("the refusal for lack of room was remembered")
 	}
 }
+
+func TestReceiptsAgeAfterAClockWasSetBack(t *testing.T) {
+	t.Parallel()
+	m, put := newMember(t), withKey("a", "", txnReq(putOp("k", nil)))
+	m.must(put)
+	m.now = m.now.Add(-24 * time.Hour)
+	for i, want := range []bool{true, true, false} {
+		if m.must(put).Replayed != want {
+			t.Fatalf("after %d windows, replayed is not %v", i, want)
+		}
+		m.now = m.now.Add(receiptWindow)
+	}
+}

@@ -44,6 +44,9 @@ type Meta struct {
 	// The size of all receipts and, if there are any, the time of the oldest.
 	ReceiptsSize           int64 `protobuf:"varint,40,opt,name=receipts_size,json=receiptsSize,proto3" json:"receipts_size,omitempty"`
 	OldestReceiptUnixMicro int64 `protobuf:"varint,41,opt,name=oldest_receipt_unix_micro,json=oldestReceiptUnixMicro,proto3" json:"oldest_receipt_unix_micro,omitempty"`
+	// The time by which receipts age, and that of the last entry as it was given.
+	ReceiptClockUnixMicro int64 `protobuf:"varint,42,opt,name=receipt_clock_unix_micro,json=receiptClockUnixMicro,proto3" json:"receipt_clock_unix_micro,omitempty"`
+	EntryTimeUnixMicro    int64 `protobuf:"varint,43,opt,name=entry_time_unix_micro,json=entryTimeUnixMicro,proto3" json:"entry_time_unix_micro,omitempty"`
 	// The last Raft entry applied whole, and how many steps of the next one.
 	RaftIndex uint64 `protobuf:"varint,11,opt,name=raft_index,json=raftIndex,proto3" json:"raft_index,omitempty"`
 	RaftTerm  uint64 `protobuf:"varint,12,opt,name=raft_term,json=raftTerm,proto3" json:"raft_term,omitempty"`
@@ -181,6 +184,20 @@ func (x *Meta) GetReceiptsSize() int64 {
 func (x *Meta) GetOldestReceiptUnixMicro() int64 {
 	if x != nil {
 		return x.OldestReceiptUnixMicro
+	}
+	return 0
+}
+
+func (x *Meta) GetReceiptClockUnixMicro() int64 {
+	if x != nil {
+		return x.ReceiptClockUnixMicro
+	}
+	return 0
+}
+
+func (x *Meta) GetEntryTimeUnixMicro() int64 {
+	if x != nil {
+		return x.EntryTimeUnixMicro
 	}
 	return 0
 }
@@ -907,7 +924,7 @@ var File_internal_statepb_state_proto protoreflect.FileDescriptor
 
 const file_internal_statepb_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xb8\x05\n" +
+	"\x1cinternal/statepb/state.proto\x12\x13rangestore.state.v1\x1a\x1einternal/statepb/removal.proto\x1a\x12kv/kvpb/data.proto\x1a\x14kv/kvpb/follow.proto\"\xa4\x06\n" +
 	"\x04Meta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x1a\n" +
@@ -926,7 +943,9 @@ const file_internal_statepb_state_proto_rawDesc = "" +
 	" \x01(\x04R\x04uses\x12!\n" +
 	"\tcompacted\x18\x1f \x01(\x04H\x00R\tcompacted\x88\x01\x01\x12#\n" +
 	"\rreceipts_size\x18( \x01(\x03R\freceiptsSize\x129\n" +
-	"\x19oldest_receipt_unix_micro\x18) \x01(\x03R\x16oldestReceiptUnixMicro\x12\x1d\n" +
+	"\x19oldest_receipt_unix_micro\x18) \x01(\x03R\x16oldestReceiptUnixMicro\x127\n" +
+	"\x18receipt_clock_unix_micro\x18* \x01(\x03R\x15receiptClockUnixMicro\x121\n" +
+	"\x15entry_time_unix_micro\x18+ \x01(\x03R\x12entryTimeUnixMicro\x12\x1d\n" +
 	"\n" +
 	"raft_index\x18\v \x01(\x04R\traftIndex\x12\x1b\n" +
 	"\traft_term\x18\f \x01(\x04R\braftTerm\x12\x14\n" +

@@ -56,12 +56,16 @@ var routes = []route{
 // Routes returns the handlers by their patterns. BackendOf returns the store with
 // the rights of whoever makes a request.
 func Routes(backendOf func(context.Context) backend.Backend) map[string]web.HandlerFunc {
-	memory := semaphore.NewWeighted(maxMemory)
+	return routesWithin(backendOf, semaphore.NewWeighted(maxMemory), semaphore.NewWeighted(maxMemory))
+}
+
+func routesWithin(backendOf func(context.Context) backend.Backend, memory, watchMemory *semaphore.Weighted) map[string]web.HandlerFunc {
 	handlers := map[string]web.HandlerFunc{}
 	for _, route := range routes {
 		handlers[route.pattern] = func(w http.ResponseWriter, r *http.Request) error {
-			c := &call{w: w, r: r, store: backendOf(r.Context()), share: share{memory: memory}}
+			c := &call{w: w, r: r, store: backendOf(r.Context()), share: share{memory: memory}, gathered: share{memory: watchMemory}}
 			defer c.share.release()
+			defer c.gathered.release()
 			if c.query = parseQuery(r.URL.RawQuery, route.params); c.query.err != nil {
 				return c.query.err
 			}

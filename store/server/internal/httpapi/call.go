@@ -32,6 +32,8 @@ type call struct {
 	store backend.Backend
 	query *query
 	share share
+	// gathered is a watch's, apart so that watches cannot starve other requests.
+	gathered share
 }
 
 // deadline returns a context that ends at the request's timeout, unless the timer
@@ -139,6 +141,9 @@ func attempt(ctx context.Context, store backend.Backend, req *kvpb.Request) *kvp
 	case resp := <-answer:
 		return resp
 	case <-ctx.Done():
+	}
+	if len(answer) > 0 { // both were ready, and an answer says more
+		return <-answer
 	}
 	if backend.IsQuery(req) {
 		return backend.Failure(context.Cause(ctx))

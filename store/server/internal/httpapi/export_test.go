@@ -1,7 +1,13 @@
 package httpapi
 
+// MaxMemory is what Routes gives to requests.
+const MaxMemory = maxMemory
+
 // MaxHeld is how many bytes of bodies and answers fit in memory.
 const MaxHeld = maxMemory / copies
+
+// RoutesWithin is Routes with the memory of requests, and that of watches.
+var RoutesWithin = routesWithin
 
 // Description is the OpenAPI file.
 var Description = description

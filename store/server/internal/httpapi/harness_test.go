@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/web"
@@ -59,10 +60,11 @@ func serve(t *testing.T, s *store.Store) port {
 	return p
 }
 
-// serveBackend serves the routes alone.
+// serveBackend serves the routes alone, with 1 MiB for watches.
 func serveBackend(t *testing.T, b backend.Backend) port {
 	mux := web.NewMux()
-	for route, handle := range httpapi.Routes(func(context.Context) backend.Backend { return b }) {
+	backendOf := func(context.Context) backend.Backend { return b }
+	for route, handle := range httpapi.RoutesWithin(backendOf, semaphore.NewWeighted(httpapi.MaxMemory), semaphore.NewWeighted(1<<20)) {
 		mux.Handle(route, handle)
 	}
 	return listen(t, mux)

@@ -14,11 +14,14 @@ import (
 
 const (
 	// maxMemory bounds the bodies and answers of all requests together. Past it a
-	// request is refused as overloaded. The node itself bounds scans and watches.
+	// request is refused as overloaded. Watches have as much again, for the
+	// transactions that they gather. The node itself bounds the pages of streams.
 	maxMemory = 512 << 20
 	// A byte of a body or of an answer counts so many times, for its copies as
 	// text, as a value and as a message.
 	copies = 4
+	// elementSize is what each field and element of JSON adds, however short its text.
+	elementSize = 16
 	// maxJSON holds the largest request in base64.
 	maxJSON = 2 * kv.MaxRequestSize
 )
@@ -77,6 +80,9 @@ func (c *call) body(what string, limit int) ([]byte, error) {
 // calls everything a form.
 func decode[T any](c *call, read func(io.Reader) (T, error)) (none T, err error) {
 	body, err := c.body("size of the JSON text", maxJSON)
+	if err == nil {
+		err = c.share.grow(elementSize * bytes.Count(body, []byte(",")))
+	}
 	if err != nil {
 		return none, err
 	}

@@ -27,7 +27,7 @@ func TestAnIdempotencyKeyHoldsAcrossMembersAndRestarts(t *testing.T) {
 		t.Helper()
 		for i := range cluster.Len() {
 			p := serve(t, cluster.Store(i))
-			p.want(200, "POST /v1/txn", " "+increment, key).is(strings.TrimSpace(first.text)).hasHeader("Idempotent-Replayed", "true")
+			p.want(200, "POST /v1/txn?timeout=1m", " "+increment, key).is(strings.TrimSpace(first.text)).hasHeader("Idempotent-Replayed", "true")
 			p.want(422, "PUT /v1/keys/n", "7", key).code("idempotency_key_reused")
 			p.want(200, "GET /v1/keys/n?raw", "", key).is("1")
 		}
@@ -54,7 +54,7 @@ func TestAnIdempotencyKeyHoldsAcrossMembersAndRestarts(t *testing.T) {
 	p.want(200, "GET /v1/keys/n?raw&stale", "").is("1")
 	if !testing.Short() {
 		stream.wantFailure("unavailable")
-		p.want(503, "POST /v1/txn?timeout=2s", increment).code("unavailable")
+		p.want(503, "POST /v1/txn?timeout=50ms", increment).code("unavailable")
 	}
 }
 
@@ -183,6 +183,7 @@ func TestFullMemoryRefusesAllButRenewals(t *testing.T) {
 	}
 	p.want(429, "POST /v1/txn", large).code("overloaded").has("512 MiB")
 	p.want(429, "POST /v1/txn", increment+strings.Repeat(" ", kv.MaxResultSize))
+	p.want(429, "POST /v1/txn", `{"then":[`+strings.Repeat("0,", 300_000)+`0]}`)
 	p.want(200, "POST /v1/sessions/"+session+"/renew", "")
 	close(resume)
 	waiting.Wait()

@@ -1,13 +1,18 @@
 package httpapi
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rangestore/rangestore/internal/backend"
 	"github.com/rangestore/rangestore/internal/web"
+	"github.com/rangestore/rangestore/kv/kvpb"
 	"github.com/rangestore/rangestore/rangefollow"
 	"github.com/rangestore/rangestore/store/internal/inproc"
 )
@@ -26,7 +31,10 @@ func (c *call) watch() error {
 	}
 	ctx, timer, release := c.deadline()
 	defer release()
-	client := inproc.Client(c.store)
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	source := &metered{Backend: c.store, share: &c.gathered, refuse: refuse}
+	client := inproc.Client(source)
 	defer func() { _ = client.Close() }() // it has no connection to fail on
 
 	for event, err := range client.Follow(ctx, span, opts) {
@@ -36,6 +44,7 @@ func (c *call) watch() error {
 		case err != nil:
 			return explain(ctx, err)
 		}
+		source.delivered = true
 		timer.Stop() // a slow reader is not a silent member
 		if err := out.write(event); err != nil || c.r.Method == http.MethodHead {
 			return err
@@ -43,6 +52,33 @@ func (c *call) watch() error {
 		timer.Reset(max(c.query.timeout, minSilence))
 	}
 	return nil
+}
+
+// metered counts the pages of a transaction, which the client gathers until it is whole.
+type metered struct {
+	backend.Backend
+	share *share
+	// refuse ends the watch. Told only of overload, the client would try again.
+	refuse context.CancelCauseFunc
+	// delivered says that the last page completed an event. The client yields
+	// events while it takes a page, on the same goroutine.
+	delivered bool
+}
+
+func (m *metered) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan *kvpb.FollowAck, send func(*kvpb.FollowBatch) error) error {
+	defer m.share.release()
+	return m.Backend.Follow(ctx, req, acks, func(page *kvpb.FollowBatch) error {
+		m.delivered = false
+		if err := send(page); err != nil || m.delivered {
+			m.share.release()
+			return err
+		}
+		err := m.share.grow(proto.Size(page) / copies) // it is held once, and written a change at a time
+		if err != nil {
+			m.refuse(err)
+		}
+		return err
+	})
 }
 
 // watchOptions lets Last-Event-ID override the query, which a reconnecting

@@ -2,6 +2,7 @@ package httpapi_test
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rangestore/rangestore/internal/hidden"
 	"github.com/rangestore/rangestore/internal/jsonform"
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store"
@@ -139,6 +141,30 @@ func TestAnImageThatIsCutShortIsSentAgain(t *testing.T) {
 	p.watch("?image", "Last-Event-ID: "+cut.id).apply(held, 100)
 	if _, deleted := held["0"]; deleted || len(held) != keys-1 {
 		t.Fatalf("the copy has %d keys, the deleted one: %v", len(held), deleted)
+	}
+}
+
+func TestAWatchEndsWhenATransactionDoesNotFitInMemory(t *testing.T) {
+	t.Parallel()
+	s := solo(t).store
+	p := serveBackend(t, hidden.Of(s).Backend)
+	write := func(size int) {
+		var txn kv.Txn
+		for i := range 100 {
+			txn.Then = append(txn.Then, kv.Put(fmt.Append(nil, i), bytes.Repeat([]byte("v"), size/100)))
+		}
+		_, err := s.Client().Txn(p.ctx, txn)
+		check(t, err)
+	}
+	for range 2 { // a watch that ends leaves its memory to the next
+		watch := p.watch("")
+		watch.next()
+		for range 2 { // and so does an event
+			write(900 << 10)
+			watch.next().has(`"key":"0"`, `"key":"99"`)
+		}
+		write(2 << 20)
+		watch.wantFailure("overloaded")
 	}
 }
 
