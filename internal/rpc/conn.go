@@ -160,10 +160,16 @@ func (c *Conn) Follow(ctx context.Context, req *kvpb.FollowRequest, acks <-chan 
 
 // Status implements [backend.Backend].
 func (c *Conn) Status(ctx context.Context, req *kvpb.StatusRequest) (*kvpb.StatusResponse, error) {
-	var resp *kvpb.StatusResponse
-	err := c.watched(ctx, func(ctx context.Context) (err error) {
+	return ask(ctx, c, c.store.Status, req)
+}
+
+// ask makes a unary call that changes nothing.
+func ask[Request, Response any](
+	ctx context.Context, c *Conn, method func(context.Context, *Request, ...grpc.CallOption) (*Response, error), req *Request,
+) (resp *Response, err error) {
+	err = c.watched(ctx, func(ctx context.Context) (err error) {
 		var header metadata.MD
-		if resp, err = c.store.Status(ctx, req, grpc.Header(&header)); err != nil {
+		if resp, err = method(ctx, req, grpc.Header(&header)); err != nil {
 			return c.failure(err)
 		}
 		c.watchdog.hear()

@@ -3,9 +3,6 @@ package rpc
 import (
 	"context"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
-
 	"github.com/rangestore/rangestore/kv/kvpb"
 )
 
@@ -21,19 +18,8 @@ func (c *Conn) Backup(ctx context.Context, req *kvpb.BackupRequest, send func(*k
 }
 
 // Verify implements [backend.Backend].
-func (c *Conn) Verify(ctx context.Context, req *kvpb.VerifyRequest) (resp *kvpb.VerifyResponse, err error) {
-	err = c.watched(ctx, func(ctx context.Context) (err error) {
-		var header metadata.MD
-		if resp, err = c.store.Verify(ctx, req, grpc.Header(&header)); err != nil {
-			return c.failure(err)
-		}
-		c.watchdog.hear()
-		return c.pin.meet(header)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return resp, nil
+func (c *Conn) Verify(ctx context.Context, req *kvpb.VerifyRequest) (*kvpb.VerifyResponse, error) {
+	return ask(ctx, c, c.store.Verify, req)
 }
 
 func (s *service) Backup(req *kvpb.BackupRequest, stream kvpb.Store_BackupServer) error {
