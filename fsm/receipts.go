@@ -72,7 +72,9 @@ func (b *batch) expireReceipts(now int64) {
 	meta := b.meta
 	meta.ReceiptClockUnixMicro += max(0, now-meta.EntryTimeUnixMicro)
 	meta.EntryTimeUnixMicro = now
-	due := func() bool { return meta.ReceiptClockUnixMicro-meta.OldestReceiptUnixMicro > receiptWindow.Microseconds() }
+	due := func() bool {
+		return meta.ReceiptClockUnixMicro-meta.OldestReceiptUnixMicro > receiptWindow.Microseconds()
+	}
 	if meta.ReceiptsSize == 0 || !due() {
 		return
 	}

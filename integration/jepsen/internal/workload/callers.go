@@ -16,8 +16,6 @@ type Deadlines []time.Duration
 
 // The usual deadlines.
 var (
-	// Short gives up within any fault.
-	Short = Deadlines{50 * time.Millisecond, 150 * time.Millisecond, 400 * time.Millisecond}
 	// Mixed leaves some outcomes unknown, and retries others across an election.
 	Mixed = Deadlines{50 * time.Millisecond, 300 * time.Millisecond, time.Second, time.Second, 5 * time.Second}
 	// Long outlasts most faults, so that the client's own retries decide the call.

@@ -15,7 +15,8 @@ func TestDriveLetsCallsDrainAndThenEndsThem(t *testing.T) {
 		defer cancel()
 		start := time.Now()
 		var steps [2]int
-		callers := []Caller{{Process: 0, Pause: time.Second, Deadlines: Short}, {Process: 1, Deadlines: Deadlines{time.Hour}}}
+		short := Deadlines{50 * time.Millisecond, 150 * time.Millisecond, 400 * time.Millisecond}
+		callers := []Caller{{Process: 0, Pause: time.Second, Deadlines: short}, {Process: 1, Deadlines: Deadlines{time.Hour}}}
 		new(Env).Drive(ctx, callers, func(ctx context.Context, c *Caller) {
 			steps[c.Process]++
 			<-ctx.Done()
