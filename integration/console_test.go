@@ -116,7 +116,9 @@ func consoleShowsAShop(b *browser) {
 	b.check(edge.Signal(syscall.SIGSTOP))
 
 	b.until(`$$('.member.healthy').length === 3`)
-	b.sees(".member", "^"+b.leader().Name+" leader")
+	b.await("the page to name the leader", func() bool {
+		return b.leader().Name == valueOf[string](b, `$('.member:has(.accent) h2')?.textContent ?? ''`)
+	})
 	b.sees(".member", "^n1 (leader|voter) this node")
 	ranges, err := b.client.Ranges(b.ctx, kv.Prefix("orders/us/"))
 	b.check(err)

@@ -18,7 +18,6 @@ function show([cluster]) {
   showRefusals(cluster);
   if (!$('main').hidden) return;
   $('main').hidden = false;
-  $('#sign-out').hidden = !cluster.viewer.has_token;
   startRanges();
   startLag();
   startKeys(field(cluster.viewer, 'prefix'));
@@ -44,6 +43,7 @@ $('#sign-in').onsubmit = (event) => {
     $('#sign-in .problem').textContent = 'That is not a token. A token is one word that begins with rangestore-token-.';
   }
 };
+$('#sign-out').hidden = !token.get(); // also while a node without a quorum cannot judge it
 $('#sign-out').onclick = () => {
   token.forget();
   location.reload();

@@ -57,6 +57,7 @@ function inView() {
 }
 
 function draw() {
+  if (ranges.length === 0) return; // none have come yet
   const shown = inView();
   const of = shown.length < ranges.length ? `${number(shown.length)} of ` : '';
   $('#range-count').textContent = of + count(ranges.length, 'range');
