@@ -136,7 +136,7 @@ func (s *Store) openParts(opts Options) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.closeNode)
-	shared := hidden.Of(s)
+	shared := hidden.Of(&s.hiddenParts)
 	shared.Backend, shared.Local = s.node, s.node
 	if !opts.Secret.IsZero() {
 		shared.Checker = access.NewChecker(s.node, opts.Secret)

@@ -49,7 +49,9 @@ func serveHTTP(ctx context.Context, l net.Listener, config *tls.Config, handler 
 	if srv.Shutdown(last) != nil {
 		_ = srv.Close() // on whoever is still not reading
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serving HTTP: %w", err)
+	}
 	return nil
 }
 

@@ -78,7 +78,7 @@ var errClosed = fmt.Errorf("the client is %w", kv.ErrClosed)
 // for any of them; [Client.Ready] waits. The client stays with the first store
 // that it meets, and refuses members of another with [kv.ErrWrongStore].
 func Dial(opts Options) (*Client, error) {
-	if b := *hidden.Of(&opts); b != nil {
+	if b := *hidden.Of(&opts.inProcess); b != nil {
 		c := newClient(opts.Logger)
 		c.members.add(&member{Backend: b})
 		return c, nil

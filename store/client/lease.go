@@ -34,7 +34,7 @@ func newLease(s *Session, r kv.Range) *Lease {
 	fence := r.Fence()
 	l := &Lease{session: s, span: r.Span, fence: fence, wireFence: convert.FencePB(fence), audited: fence.Epoch}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
-	hidden.Of(l).lease = l
+	hidden.Of(&l.hiddenAttempter).lease = l
 	return l
 }
 

@@ -22,7 +22,7 @@ type hiddenAPI = hidden.Field[extension.API]
 // register adds the services of the APIs in the options.
 func (s *Server) register(host extension.Host) {
 	for _, opaque := range s.opts.APIs {
-		if api := *hidden.Of(&opaque); api != nil {
+		if api := *hidden.Of(&opaque.hiddenAPI); api != nil {
 			api.Register(apiRegistrar{s, api}, host)
 		}
 	}
