@@ -3,11 +3,17 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/rangestore/rangestore/kv"
 	"github.com/rangestore/rangestore/store"
 )
+
+// gcPercent is below Go's default, which would double a heap that is mostly caches.
+// They have few pointers, so collecting more often costs little.
+const gcPercent = 50
 
 type serveCmd struct {
 	Dir          string         `required:"" placeholder:"DIR" help:"The node's directory. It is created if need be."`
@@ -53,6 +59,9 @@ func (cmd *serveCmd) Validate() error {
 
 // Run serves until SIGINT or SIGTERM, or until the node fails or is removed.
 func (cmd *serveCmd) Run(ctx context.Context, a *app) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	for {
 		// Each further round takes a restore or a recovery.
 		if err := cmd.serve(ctx, a); !errors.Is(err, store.ErrReopen) {
